@@ -1,0 +1,25 @@
+"""Every error that Backscroll raises."""
+
+
+class BackscrollError(Exception):
+    """The base of all Backscroll errors."""
+
+
+class InvalidRequestError(BackscrollError, ValueError):
+    """The input is malformed or over a limit. Nothing was stored."""
+
+
+class SettingsError(BackscrollError, ValueError):
+    """An argument, environment variable or settings file holds a wrong key or value."""
+
+
+class CannotFitError(BackscrollError):
+    """What must be sent is larger than the window, however much is compacted."""
+
+
+class StoreError(BackscrollError):
+    """The store cannot be opened, read or written."""
+
+
+class NotFoundError(BackscrollError, LookupError):
+    """No conversation, step or reference has that name."""
