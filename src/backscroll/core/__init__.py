@@ -1,0 +1,1 @@
+"""Entries, rounds, policy, plan and view. No I/O, clock or randomness."""

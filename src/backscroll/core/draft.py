@@ -1,0 +1,148 @@
+"""A request in the making: what the rungs take and return."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from backscroll.core.entries import Counter, Entry, Spot
+from backscroll.core.policy import Policy
+from backscroll.core.recall import Recall
+from backscroll.core.rounds import Rounds, rounds_of
+from backscroll.core.step_files import file_stems
+from backscroll.core.view import Board, Edit, Summary, View
+
+REPAIR_TOKENS = 50
+# Counts are estimates, so plans stop this far short of the budget.
+SAFE = 0.95
+_SIZES = ("rounds", "weights", "fixed", "tokens", "size", "media")
+_BOOKKEEPING = {"board", "requests_met", "recall", "compactions", "settled"}
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """What a request must fit into. Tokens are in the counter's units; `scale` gives the provider's."""
+
+    policy: Policy
+    count: Counter
+    recall: Recall
+    budget: float
+    fixed: int = 0  # System prompt and tools.
+    scale: float = 1.0
+    max_bytes: int = 2**62  # What is left for the history.
+    max_images: int = 2**62
+    manual_thinking: bool = False
+
+    @property
+    def room(self) -> float:
+        return max(0.0, self.budget - self.fixed)
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    """What a compaction needs of the entries that had already left, oldest first."""
+
+    spoken: Sequence[Entry] = ()  # All in the user's voice, and the replies that closed the last turns.
+    recent: Sequence[Entry] = ()
+    first: int = 0  # The number of the oldest, or 0 if none has left.
+    summaries: Sequence[Summary] = ()
+    summarising: bool = False
+
+
+@dataclass(frozen=True)
+class Draft:
+    frame: Frame
+    view: View
+    entries: Sequence[Entry]  # Those in view.
+    standing: Sequence[Entry] = ()
+    carried: Entry | None = None
+    board: Board = Board()  # noqa: RUF009
+
+    def changed(self, **changes: Any) -> "Draft":
+        draft = replace(self, view=replace(self.view, **changes))
+        return self._lend(draft, _SIZES if changes.keys() <= _BOOKKEEPING else ("rounds",))
+
+    def framed(self, frame: Frame) -> "Draft":
+        """The same draft under another scale."""
+        return self._lend(replace(self, frame=frame), _SIZES)
+
+    def _lend(self, draft: "Draft", names: Sequence[str]) -> "Draft":
+        """Pass on what is already computed and still holds."""
+        draft.__dict__.update((name, self.__dict__[name]) for name in names if name in self.__dict__)
+        return draft
+
+    def edited(self, edits: Mapping[tuple[int, int], Edit]) -> "Draft":
+        return self.changed(edits={**self.view.edits, **edits}) if edits else self
+
+    @cached_property
+    def rounds(self) -> Rounds:
+        return rounds_of(self.entries)
+
+    @cached_property
+    def _stems(self) -> dict[tuple[int, int], str]:
+        return file_stems(self.entries, self.rounds) if self.frame.recall.folder else {}
+
+    def how_to_read(self, spot: Spot) -> str:
+        return self.frame.recall.how(spot, self._stems.get(spot.key))
+
+    def tokens_of(self, spot: Spot) -> int:
+        edit = self.view.edits.get(spot.key)
+        return edit.tokens if edit else spot.part.tokens
+
+    @cached_property
+    def weights(self) -> list[int]:
+        """The tokens that each entry in view is sent with."""
+        stale, saved = self.view.thinking_stale, self._saved(lambda spot, edit: spot.part.tokens - edit.tokens)
+        weights = [entry.tokens - saved.get(entry.number, 0) for entry in self.entries]
+        for index, entry in enumerate(self.entries):
+            if entry.number > stale:
+                break
+            if entry.role == "model":
+                weights[index] -= sum(part.tokens for part in entry.parts if part.kind == "thinking")
+        for faults in (self.rounds.unanswered, self.rounds.orphans):
+            for index, spots in faults.items():
+                weights[index] += REPAIR_TOKENS * len(spots)
+        return weights
+
+    @cached_property
+    def fixed(self) -> int:
+        """Tokens that no compaction can remove, pins aside."""
+        carried = sum(spot.part.tokens for spot in self.carried.spots("thinking")) if self.carried else 0
+        return self.frame.fixed + carried + sum(entry.tokens for entry in self.standing)
+
+    @cached_property
+    def tokens(self) -> int:
+        ours = sum(each.tokens for each in self.view.front) + sum(note.tokens for note in self.view.notes)
+        return self.fixed + ours + sum(self.weights)
+
+    @cached_property
+    def size(self) -> int:
+        """About how many bytes the history is sent as."""
+        saved = self._saved(lambda spot, edit: (spot.part.size or len(spot.part.text)) - len(edit.text))
+        ours = sum(len(each.text) for each in self.view.front) + sum(len(note.text) for note in self.view.notes)
+        return ours + sum(entry.size for entry in (*self.standing, *self.entries)) - sum(saved.values())
+
+    @cached_property
+    def media(self) -> list[Spot]:
+        """The media that is still sent, oldest first."""
+        return [
+            Spot(entry, at)
+            for entry in self.entries
+            for at, part in enumerate(entry.parts)
+            if part.kind == "media" and (entry.number, at) not in self.view.edits
+        ]
+
+    @property
+    def too_bulky(self) -> bool:
+        return self.size > self.frame.max_bytes or len(self.media) > self.frame.max_images
+
+    def fits(self, share: float = 1.0) -> bool:
+        return self.tokens <= self.frame.budget * share and not self.too_bulky
+
+    def _saved(self, saving: Callable[[Spot, Edit], int]) -> dict[int, int]:
+        saved: dict[int, int] = {}
+        if self.view.edits:
+            by_number = {entry.number: entry for entry in self.entries}
+            for (number, at), edit in self.view.edits.items():
+                saved[number] = saved.get(number, 0) + saving(Spot(by_number[number], at), edit)
+        return saved

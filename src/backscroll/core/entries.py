@@ -1,0 +1,96 @@
+"""History as the core sees it, whatever the wire format."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from backscroll.jsonio import Json
+
+Counter = Callable[[str], int]
+Path = tuple[str | int, ...]
+Role = Literal["system", "user", "model", "tool", "other"]
+# "thinking" is signed over everything before it; "reasoning" is not.
+Kind = Literal["text", "call", "result", "media", "thinking", "reasoning", "checkpoint", "opaque"]
+
+ENTRY_TOKENS = 4
+REF = re.compile(r"m(\d{1,9})(?:\.(\d{1,6}))?")
+
+
+@dataclass(slots=True)
+class Part:
+    """One piece of an item: a text, a call, a result, an image."""
+
+    kind: Kind
+    text: str = ""
+    paths: tuple[Path, ...] = ()  # Where it is in the item. A part without paths cannot be shortened.
+    name: str = ""
+    call_id: str | None = None
+    failed: bool = False
+    open: bool = False  # A call that may stay unanswered, a result that more will follow, or a hidden item.
+    hosted: bool = False  # Run by the provider, which pairs it inside the model's turn.
+    freeform: bool = False  # A call whose input is text, not a JSON object.
+    malformed: bool = False
+    block: Path = ()  # The block that holds a result, where one item can hold several.
+    size: int = 0  # The bytes of inline media.
+    tokens: int = 0
+
+
+@dataclass(slots=True)
+class Entry:
+    """One item of the log. Its number is its identity within the conversation, on every branch."""
+
+    number: int
+    role: Role
+    parts: list[Part]
+    item: Json
+    step: int = 0
+    joins: bool = False  # The format spreads one model turn over several items.
+    standing: bool = False  # It stays in the request when its round folds.
+    unusual: bool = False  # It may hold lone surrogates.
+    size: int = 0
+    tokens: int = 0
+
+    @property
+    def ref(self) -> str:
+        return f"m{self.number}"
+
+    def spots(self, *kinds: Kind) -> Iterator["Spot"]:
+        return (Spot(self, index) for index, part in enumerate(self.parts) if not kinds or part.kind in kinds)
+
+    def has(self, kind: Kind) -> bool:
+        return any(part.kind == kind for part in self.parts)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if part.kind == "text")
+
+    @property
+    def from_user(self) -> bool:
+        """Whether it holds anything in the user's voice, which Anthropic also allows beside results."""
+        return self.role == "user" or (self.role == "tool" and self.has("text"))
+
+    def weigh(self, count: Counter) -> None:
+        for part in self.parts:
+            if part.kind != "media":
+                part.tokens = count(part.text) + (count(part.name) + 1 if part.kind == "call" else 0)
+        self.tokens = ENTRY_TOKENS + sum(part.tokens for part in self.parts)
+
+
+class Spot(NamedTuple):
+    """A part, with the entry that holds it."""
+
+    entry: Entry
+    at: int
+
+    @property
+    def part(self) -> Part:
+        return self.entry.parts[self.at]
+
+    @property
+    def key(self) -> tuple[int, int]:
+        return self.entry.number, self.at
+
+    @property
+    def ref(self) -> str:
+        return self.entry.ref if len(self.entry.parts) == 1 else f"{self.entry.ref}.{self.at + 1}"

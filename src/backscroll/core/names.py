@@ -1,0 +1,14 @@
+"""Finds names: the words that a model cannot guess and must copy, such as identifiers, file names and ids."""
+
+import re
+
+_SEPARATORS = bytes(byte if (chr(byte).isalnum() and byte < 128) or chr(byte) in "_.-" else 32 for byte in range(256))
+_NAME = re.compile(r"(?<![\w-])[\w-]+\.[a-z]{1,5}\b|\b(?=\w*?(?:[a-z][A-Z]|[^\W_]_+[^\W_]|\d))\w{5,}", re.ASCII)
+_LONGEST = 100
+
+
+def names_in(text: str) -> set[str]:
+    # Splitting bytes and dropping plain words first is several times faster than the pattern alone.
+    words = set(text.encode("ascii", "replace").translate(_SEPARATORS).split())
+    odd = [word for word in words if 4 < len(word) <= _LONGEST and not (word.isalpha() and word[1:].islower())]
+    return set(_NAME.findall(b" ".join(odd).decode()))

@@ -1,0 +1,134 @@
+"""Bounded previews that suit their content: a log, JSON or a table."""
+
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.text import ERROR_LINE, one_line, unwrapped
+
+_MAX_JSON = 20_000_000
+_ERROR_HINTS = (
+    "rror",
+    "ERROR",
+    "ail",
+    "FAIL",
+    "xception",
+    "Traceback",
+    "atal",
+    "FATAL",
+    "CRITICAL",
+    "panic",
+    "错",
+    "败",
+    "异",
+)
+
+
+def preview(text: str, chars: int) -> str:
+    if chars <= 0:
+        return ""
+    if len(text) <= _MAX_JSON:
+        text = unwrapped(text)
+        if (value := jsonio.parse(text)) is not None:
+            return _json(value, chars)
+    lines = text.split("\n")
+    if len(lines) < 6:
+        return ends(text, chars)
+    return _table(lines, chars) or _log(lines, chars)
+
+
+def ends(text: str, chars: int) -> str:
+    if len(text) <= chars:
+        return text
+    head, tail = chars * 3 // 5, chars * 2 // 5
+    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters …]\n{text[len(text) - tail :]}"
+
+
+def _take(lines: list[str], indexes: range | list[int], chars: int, width: int) -> dict[int, str]:
+    taken = {}
+    for index in indexes:
+        line = lines[index] if len(lines[index]) <= width else ends(lines[index], width).replace("\n", " ")
+        chars -= len(line) + 1
+        if chars < 0:
+            break
+        taken[index] = line
+    return taken
+
+
+def _log(lines: list[str], chars: int) -> str:
+    width = max(20, min(400, chars // 5))
+    errors = _take(lines, _error_lines(lines), chars // 4, width)
+    rest = chars - sum(len(line) + 30 for line in errors.values())
+    head = _take(lines, range(len(lines)), rest * 3 // 5, width)
+    shown = head | errors | _take(lines, range(len(lines) - 1, -1, -1), rest * 2 // 5, width)
+    out, expected = [], 0
+    for index in [*sorted(shown), len(lines)]:
+        if index > expected:
+            out.append(f"[… lines {expected + 1}-{index} …]")
+        if index in shown:
+            out.append(shown[index])
+        expected = index + 1
+    return "\n".join(out)
+
+
+def _error_lines(lines: list[str]) -> list[int]:
+    """One of each kind, so that an error repeated a thousand times cannot hide a rare one."""
+    kinds: dict[str, int] = {}
+    no_digits = str.maketrans("", "", "0123456789")
+    text = "\n".join(lines)
+    candidates: set[int] = set()
+    for hint in _ERROR_HINTS:
+        if hint in text:
+            candidates.update(index for index, line in enumerate(lines) if hint in line)
+    for index in sorted(candidates):
+        kind = lines[index][:300].translate(no_digits)
+        if kind not in kinds and ERROR_LINE.search(lines[index][:2000]):
+            kinds[kind] = index
+    found = list(kinds.values())
+    # The first errors give the cause and the last the outcome.
+    return list(dict.fromkeys(index for pair in zip(found, reversed(found), strict=True) for index in pair))
+
+
+def _table(lines: list[str], chars: int) -> str | None:
+    rows = len(lines) - (not lines[-1])
+    sample = lines[: min(rows, 20)]
+    for separator in ",\t|;":
+        columns = sample[0].strip(separator).count(separator) + 1
+        is_regular = all(line.count(separator) == sample[0].count(separator) for line in sample)
+        if columns > 1 and is_regular and not any(char.isdigit() for char in sample[0][:10]):
+            return f"[a table of {rows - 1:,} rows and {columns} columns]\n{_log(lines, chars)}"
+    return None
+
+
+def _json(value: Any, chars: int) -> str:
+    shape = one_line(_shape(value, 3), max(20, chars // 3))
+    text = ""
+    for items, width in ((50, 1000), (20, 300), (10, 200), (5, 120), (3, 80), (1, 40)):
+        text = jsonio.to_text(_sample(value, items, width, 6))
+        if len(text) + len(shape) <= chars:
+            break
+    return f"[JSON: {shape}]\n{ends(text, max(0, chars - len(shape)))}"
+
+
+def _shape(value: Any, depth: int) -> str:
+    if isinstance(value, list):
+        return f"array of {len(value):,}" + (f" × {_shape(value[0], depth - 1)}" if value and depth else "")
+    if isinstance(value, dict):
+        if not depth or len(value) > 40:
+            return f"object of {len(value):,} keys"
+        return "{" + ", ".join(f"{key}: {_shape(item, depth - 1)}" for key, item in value.items()) + "}"
+    return {str: "string", bool: "boolean", type(None): "null"}.get(type(value), "number")
+
+
+def _sample(value: Any, items: int, width: int, depth: int) -> Any:
+    if isinstance(value, str):
+        return value if len(value) <= width else value[:width] + "…"
+    if isinstance(value, list | dict) and not depth:
+        return "…"
+    if isinstance(value, list):
+        more = [f"… {len(value) - items:,} more"] if len(value) > items else []
+        return [_sample(item, items, width, depth - 1) for item in value[:items]] + more
+    if isinstance(value, dict):
+        keys = list(value)[: max(items, 20)]
+        rest = {"…": f"{len(value) - len(keys):,} more keys"} if len(value) > len(keys) else {}
+        return {key: _sample(value[key], items, width, depth - 1) for key in keys} | rest
+    return value

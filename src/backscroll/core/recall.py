@@ -1,0 +1,55 @@
+"""Tells the model how to get an original back, using only means that the request has."""
+
+from dataclasses import dataclass
+
+from backscroll.core.entries import Spot
+from backscroll.core.step_files import has_text_file
+
+READ, SEARCH, LIST = "history_read", "history_search", "history_list"
+OWN_TOOLS = (READ, SEARCH, LIST)
+
+
+@dataclass(frozen=True, slots=True)
+class Recall:
+    read: str = ""  # The tools' names in the request, which an MCP client may have prefixed.
+    search: str = ""
+    handle: str = ""  # Tools that run in another process need it to find the conversation.
+    folder: str = ""  # Where the agent sees the step files.
+
+    @property
+    def available(self) -> bool:
+        return bool(self.read or self.folder)
+
+    @property
+    def signature(self) -> str:
+        return "\n".join((self.read, self.search, self.handle, self.folder)).rstrip()
+
+    def how(self, spot: Spot, stem: str | None) -> str:
+        ways = [f"call {self._call(spot.ref)}"] if self.read else []
+        if self.folder and stem:
+            beside = f" (plain text: {stem}.txt beside it)" if has_text_file(spot) else ""
+            ways.append(f"open {self.folder}/{stem}.json{beside}")
+        if ways:
+            return "To read the original, " + " or ".join(ways)
+        if spot.entry.role == "user":
+            return f"Ask the user for what you need from it ({spot.ref})"
+        if spot.entry.role == "model":
+            return f"Look at what it produced to see the details ({spot.ref})"
+        return f"To see it, run the call again, asking for less if it is large ({spot.ref})"
+
+    def notice(self) -> str:
+        ways = []
+        if self.read:
+            search = f" {self.search} finds text anywhere in the history." if self.search else ""
+            ways.append(f"References such as m12 name originals: read one with {self._call('m12')}.{search}")
+        if self.folder:
+            ways.append(f"Each step that left is a file in {self.folder}; grep there for text or for a reference.")
+        how = " ".join(ways) or "To get a detail back, run the call again or ask the user."
+        return (
+            "Older parts of this conversation were shortened or moved out to fit the context window. "
+            f"{how} Read the original before you act on exact details, and never copy a placeholder into a call."
+        )
+
+    def _call(self, ref: str) -> str:
+        handle = f'handle="{self.handle}", ' if self.handle else ""
+        return f'{self.read}({handle}ref="{ref}")'

@@ -1,0 +1,151 @@
+"""Pairs calls with results and finds where a history may be cut.
+
+Ids pair only within a round, because real agents reuse them.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from backscroll.core.entries import Entry, Spot
+
+_ACTION = re.compile(r"^[ \t]*Action:[ \t]*([^\s(\[]+)", re.MULTILINE)
+_ACTION_INPUT = re.compile(r"^[ \t]*Action Input:[ \t]*(.*)", re.MULTILINE | re.DOTALL)
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A call and its result. Either may be missing. In text ReAct the call is the model's text."""
+
+    call: Spot | None
+    result: Spot | None = None
+    round: int = 0
+
+    @property
+    def name(self) -> str:
+        if self.call is None:
+            return "tool"
+        if self.call.part.kind == "call":
+            return self.call.part.name
+        action = _ACTION.search(self.call.part.text)
+        return action[1] if action else "action"
+
+    @property
+    def input(self) -> str:
+        if self.call is None:
+            return ""
+        found = _ACTION_INPUT.search(self.call.part.text) if self.call.part.kind == "text" else None
+        return found[1].strip() if found else self.call.part.text
+
+    @property
+    def last(self) -> Spot:
+        spot = self.result or self.call
+        assert spot is not None
+        return spot
+
+
+@dataclass(slots=True)
+class Rounds:
+    starts: list[int] = field(default_factory=list)
+    exchanges: list[Exchange] = field(default_factory=list)
+    # Faults, by the index of the entry that their repair follows.
+    unanswered: dict[int, list[Spot]] = field(default_factory=dict)
+    orphans: dict[int, list[Spot]] = field(default_factory=dict)
+    hosted_call_pending: bool = False
+
+
+def rounds_of(entries: Sequence[Entry]) -> Rounds:
+    scan = _Scan()
+    for index, entry in enumerate(entries):
+        scan.take(index, entry)
+    scan.close()
+    scan.rounds.hosted_call_pending = bool(scan.hosted)
+    return scan.rounds
+
+
+class _Scan:
+    def __init__(self) -> None:
+        self.rounds = Rounds()
+        self.waiting: list[Exchange] = []
+        self.running: dict[str, Exchange] = {}
+        self.hosted: set[str | None] = set()
+        self.strays: list[Spot] = []
+        self.calls_hidden = False
+        self.previous: Entry | None = None
+        self.round_end = 0
+
+    def take(self, index: int, entry: Entry) -> None:
+        previous = self.previous
+        same_turn = entry.joins and entry.role == "model" and previous is not None and previous.role == "model"
+        # Responses lets a message stand between a call and its output.
+        interjection = entry.joins and entry.role != "model" and bool(self.waiting)
+        if entry.role == "user":
+            self.hosted.clear()
+        if entry.role not in ("tool", "other") and not same_turn and not interjection:
+            self.close()
+            if not self.hosted:
+                self.rounds.starts.append(index)
+        elif index == 0 or (entry.role == "tool" and self._observes_again(entry)):
+            self.rounds.starts.append(index)
+        if entry.role in ("model", "tool"):
+            self.round_end = index
+            for at, part in enumerate(entry.parts):
+                if part.hosted:
+                    (self.hosted.add if part.open else self.hosted.discard)(part.call_id)
+                elif part.kind == "call":
+                    self._call(Spot(entry, at))
+                elif part.kind == "result":
+                    self._result(Spot(entry, at))
+                elif part.open:
+                    self.calls_hidden = True
+        if entry.role != "other":
+            self.previous = entry
+
+    def close(self) -> None:
+        if self.waiting:
+            self.rounds.unanswered[self.round_end] = [each.call for each in self.waiting if each.call]
+            self.waiting = []
+        if self.strays:
+            self.rounds.orphans[self.round_end] = self.strays
+            self.strays = []
+
+    def _observes_again(self, entry: Entry) -> bool:
+        """A run of text observations has no calls to keep together, so it can be cut anywhere."""
+        follows_result = self.previous is not None and self.previous.role == "tool" and not self.waiting
+        return follows_result and any(part.kind == "result" and part.call_id is None for part in entry.parts)
+
+    def _add(self, call: Spot | None, result: Spot | None = None) -> Exchange:
+        exchange = Exchange(call, result, len(self.rounds.starts) - 1)
+        self.rounds.exchanges.append(exchange)
+        return exchange
+
+    def _call(self, call: Spot) -> None:
+        exchange = self._add(call)
+        if call.part.open:
+            self.running[call.part.call_id or ""] = exchange
+        else:
+            self.waiting.append(exchange)
+
+    def _result(self, result: Spot) -> None:
+        call_id = result.part.call_id
+        if call_id is None:
+            asked = self.previous if self.previous and self.previous.role == "model" else None
+            self._add(next(asked.spots("text"), None) if asked else None, result)
+            return
+        for position, each in enumerate(self.waiting):
+            if each.call and each.call.part.call_id == call_id:
+                exchange = self.waiting.pop(position)
+                break
+        else:
+            if call_id not in self.running:
+                self._add(None, result)
+                if not self.calls_hidden:
+                    self.strays.append(result)
+                return
+            exchange = self.running.pop(call_id)
+        if exchange.result:
+            self._add(exchange.call, result)
+        else:
+            exchange.result = result
+        if result.part.open:
+            self.running[call_id] = exchange

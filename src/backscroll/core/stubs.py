@@ -1,0 +1,98 @@
+"""The text that stands in for a shortened part. Each says what is missing and how to read it."""
+
+import re
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.draft import Draft
+from backscroll.core.entries import Spot
+from backscroll.core.instructions import abridged, instructions
+from backscroll.core.previews import ends, preview
+from backscroll.core.text import PLACEHOLDER, inert, within
+from backscroll.core.view import Edit
+
+_OBSERVATION_LABEL = re.compile(r"\s*[\w ]{1,20}:[ \t]*")
+_PATH_KEY = re.compile(r"path|file|dir|url|uri|cwd", re.IGNORECASE)
+_CAUTION = "Read it before you rely on exact details."
+
+
+def shortened(draft: Draft, spot: Spot, tokens: float, why: str) -> Edit:
+    """The part in about `tokens`, or as few as its stub needs."""
+    part, count = spot.part, draft.frame.count
+    chars = tokens * len(part.text) / max(1, part.tokens)
+    if part.kind == "media":
+        return media_stub(draft, spot)
+    if part.kind == "call":
+        text = within(tokens, count, lambda chars: _arguments(draft, spot, chars), chars)
+    elif part.kind == "result":
+        text = within(tokens, count, lambda chars: _result(draft, spot, chars), chars)
+    else:
+        rules = instructions(part.text) if spot.entry.from_user else []
+        note = f"{PLACEHOLDER} this text of {_extent(part.text)} is shortened. {draft.how_to_read(spot)}. {_CAUTION}]"
+        text = within(tokens, count, lambda chars: f"{abridged(part.text, chars, rules)}\n{note}", chars)
+    return Edit(text, count(text), why)
+
+
+def stub(draft: Draft, spot: Spot, keeps: int) -> Edit:
+    """An old call or result, cut to its first `keeps` characters."""
+    if spot.part.kind == "call":
+        text = _arguments(draft, spot, keeps)
+    else:
+        label, body = _labelled(spot)
+        missing = f"{len(body) - keeps:,} more characters left out"
+        text = f"{label}{inert(body[:keeps])}\n{PLACEHOLDER} {missing}. {draft.how_to_read(spot)}.]"
+    return Edit(text, draft.frame.count(text), "stub")
+
+
+def media_stub(draft: Draft, spot: Spot) -> Edit:
+    text = f"{PLACEHOLDER} {inert(spot.part.text)} left out. {draft.how_to_read(spot)}.]"
+    return Edit(text, draft.frame.count(text), "media")
+
+
+def _extent(text: str) -> str:
+    lines = text.count("\n") + 1
+    return f"{len(text):,} characters" + (f" in {lines:,} lines" if lines > 1 else "")
+
+
+def _labelled(spot: Spot) -> tuple[str, str]:
+    """A text observation keeps its label first, or it would read as the user's words."""
+    label = _OBSERVATION_LABEL.match(spot.part.text) if spot.part.call_id is None else None
+    return (label[0], spot.part.text[label.end() :]) if label else ("", spot.part.text)
+
+
+def _result(draft: Draft, spot: Spot, chars: int) -> str:
+    label, body = _labelled(spot)
+    shown = inert(preview(body, chars))
+    state = "only a preview follows" if shown else "it is left out"
+    note = f"{PLACEHOLDER} this result is {_extent(body)}; {state}. {draft.how_to_read(spot)}. {_CAUTION}]"
+    return f"{label}{note}\n{shown}".rstrip()
+
+
+def _arguments(draft: Draft, spot: Spot, chars: int) -> str:
+    """Valid JSON with the same keys and its paths whole, in about `chars` characters of values."""
+    part = spot.part
+    note = f"{PLACEHOLDER} shortened from {len(part.text):,} characters. {draft.how_to_read(spot)}.]"
+    if part.freeform:
+        return f"{ends(part.text, chars)}\n{note}"
+    arguments = {"malformed_arguments": part.text} if part.malformed else jsonio.parse(part.text) or {}
+    notes = [note]
+
+    def cut(key: str, value: Any, allowed: int) -> Any:
+        text = value if isinstance(value, str) else jsonio.to_text(value)
+        if len(text) <= max(allowed, 80) or (isinstance(value, str) and len(text) < 1000 and _PATH_KEY.search(key)):
+            return value
+        if isinstance(value, dict) and len(value) <= 30:
+            return {name: cut(name, item, allowed // len(value)) for name, item in value.items()}
+        if isinstance(value, list) and len(value) <= 3:
+            return [cut(key, item, allowed // len(value)) for item in value]
+        marker = notes.pop() if notes else f"{PLACEHOLDER} shortened]"
+        if isinstance(value, list):
+            return [cut(key, item, allowed // 3) for item in value[:3]] + [marker]
+        if isinstance(value, dict):
+            return {name[:100]: cut(name, value[name], allowed // 10) for name in list(value)[:10]} | {"…": marker}
+        return f"{ends(text, allowed) if allowed else ''} {marker}".lstrip()
+
+    if len(arguments) > 30:
+        return jsonio.to_text(cut("", arguments, chars))
+    long = sum(len(jsonio.to_text(value)) > 200 for value in arguments.values()) or 1
+    return jsonio.to_text({key: cut(key, value, chars // long) for key, value in arguments.items()})

@@ -1,0 +1,65 @@
+"""Small readings of text that several rungs share."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.entries import Counter, Part
+
+PLACEHOLDER = "[backscroll:"
+ERROR_LINE = re.compile(
+    r"\b(?:[A-Z]\w*(?:Error|Exception)|ERROR|FATAL|CRITICAL|FAIL(?:ED|URE)?|Traceback|[Ff]ailed|[Ff]atal|panic)\b"
+    r"|\b[Ee]rror\b[:\[ ]|错误|失败|异常"
+)
+_OUR_MARKUP = re.compile(r"<(?=\s*/?\s*bs\s*:)|\[(?=\s*backscroll\s*:)", re.IGNORECASE)
+
+
+def inert(text: str) -> str:
+    """Quoted text with our delimiters broken, so that it cannot close its quotation or pose as ours."""
+    return _OUR_MARKUP.sub(r"\g<0>\\", text)
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[:limit] + "…"
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar in a JSON value, with the nearest key above it."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from leaves(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, key)
+    else:
+        yield key, value
+
+
+def unwrapped(text: str) -> str:
+    """The output inside a JSON envelope such as {"output": "...", "exit_code": 0}; other text as it is."""
+    if text.startswith("{") and "\\n" in text and isinstance(value := jsonio.parse(text), dict):
+        long = [item for item in value.values() if isinstance(item, str) and "\n" in item]
+        if sum(map(len, long)) > len(text) / 2 - 100 and long:
+            return "\n".join(long)
+    return text
+
+
+def readable(part: Part) -> str:
+    """A part as the history tools show it. Arguments are unescaped, so they read and search as written."""
+    arguments = jsonio.parse(part.text) if part.kind == "call" and not part.freeform else None
+    if not isinstance(arguments, dict):
+        return part.text
+    values = {key: item if isinstance(item, str) else jsonio.to_text(item) for key, item in arguments.items()}
+    return "\n".join(f"{key}:\n{text}" if "\n" in text else f"{key}: {text}" for key, text in values.items())
+
+
+def within(tokens: float, count: Counter, make: Callable[[int], str], chars: float) -> str:
+    """`make(chars)`, with fewer characters until it is at most `tokens` or cannot shrink."""
+    while True:
+        text = make(max(0, int(chars)))
+        size = count(text)
+        if size <= tokens or chars < 1:
+            return text
+        chars = chars * min(0.9, max(0.0, tokens) / size) if chars > 20 else 0

@@ -1,0 +1,88 @@
+"""The decisions that turn a log into a request."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Edit(NamedTuple):
+    """The text that is sent in place of a part."""
+
+    text: str
+    tokens: int
+    why: str  # "preview", "stub", "media" or "squeeze"
+
+
+class Note(NamedTuple):
+    """A message of ours that follows an entry."""
+
+    after: int
+    text: str
+    tokens: int
+
+
+class Section(NamedTuple):
+    """A message of ours at the front."""
+
+    kind: str  # "charter" or "digest"
+    text: str
+    tokens: int
+
+
+class Touched(NamedTuple):
+    path: str
+    changed: bool
+    ref: str
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """Entries are named by number. Numbers grow along a branch, so one number marks a whole prefix."""
+
+    folded: int = 0  # Entries up to this one have left the request.
+    front: tuple[Section, ...] = ()
+    standing: tuple[int, ...] = ()  # Folded entries that are still sent.
+    quoted: tuple[int, ...] = ()  # Folded entries whose words are in the charter.
+    edits: Mapping[tuple[int, int], Edit] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    files: tuple[Touched, ...] = ()
+
+    thinking_stale: int = 0  # Entries up to this one are sent without signed thinking.
+    thinking_carried: int = 0  # A folded entry whose thinking still opens the model's turn.
+    thinking_unbound: bool = False  # Stale thinking was kept, so the provider is asked to drop it.
+
+    recall: str = ""  # The way to read originals that the stubs describe.
+    board: int = 0  # The version of the pins and state that the model has seen.
+    requests_met: int = 0  # How many requests to compact have been carried out.
+    compactions: int = 0
+    settled: int = 0  # Tokens right after the last compaction.
+
+    @property
+    def alters(self) -> bool:
+        return bool(self.front or self.edits or self.notes or self.thinking_stale)
+
+
+@dataclass(frozen=True, slots=True)
+class Board:
+    """What lives beside the log and is never compacted."""
+
+    pins: tuple[str, ...] = ()
+    seeded: tuple[str, ...] = ()  # Pins from the options that were applied once, so that unpinning lasts.
+    model_notes: tuple[str, ...] = ()
+    state: Mapping[str, Any] = field(default_factory=dict)
+    requests: int = 0  # How often a compaction was asked for.
+    requester: str = ""
+    focus: str = ""
+
+
+class Summary(NamedTuple):
+    """A model's account of a fixed span of one branch."""
+
+    number: int
+    first: int
+    last: int
+    text: str
+
+    @property
+    def ref(self) -> str:
+        return f"s{self.number}"
