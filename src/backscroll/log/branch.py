@@ -1,0 +1,120 @@
+"""One branch of a log, which is all that a request may see or recall."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from backscroll.core.draft import Archive, Draft, Frame
+from backscroll.core.entries import Entry
+from backscroll.core.policy import Policy
+from backscroll.core.recall import Recall
+from backscroll.core.rungs.fold import as_standing
+from backscroll.core.view import Summary
+from backscroll.jsonio import Json
+from backscroll.log.log import Log
+from backscroll.log.records import Step
+from backscroll.wire import WIRES
+from backscroll.wire.identity import mark
+from backscroll.wire.render import Sent, render
+from backscroll.wire.request import Request
+
+# How far back a compaction reads. It bounds the cost of one, however long the history.
+_RECENT_ENTRIES = 400
+_RECENT_REPLIES = 30
+_RECENT_SUMMARIES = 16
+
+
+class Branch:
+    def __init__(self, log: Log, tip: int) -> None:
+        self.log, self.tip = log, tip
+
+    @cached_property
+    def lineage(self) -> list[int]:
+        return self.log.tree.lineage(self.tip)
+
+    @cached_property
+    def members(self) -> frozenset[int]:
+        return frozenset(self.lineage)
+
+    @property
+    def summary_numbers(self) -> list[int]:
+        return [number for number, each in enumerate(self.log.summary_records, 1) if each.anchor in self.members]
+
+    @property
+    def summarised(self) -> int:
+        """The last entry that a summary covers."""
+        anchors = (record.anchor for record in reversed(self.log.summary_records))
+        return next((anchor for anchor in anchors if self._holds(anchor)), 0)
+
+    def _holds(self, number: int) -> bool:
+        return self.log.tree.descends(self.tip, number) or (bool(self.log.tree.inherits) and number in self.members)
+
+    def summaries(self) -> list[Summary]:
+        return self.log.summaries(self.summary_numbers[-_RECENT_SUMMARIES:])
+
+    def history(self) -> list[Json]:
+        """The items as the caller last passed them, system messages included."""
+        step = self.log.step_at(self.tip)
+        markers = step.marked if step else {}
+        entries = self.log.entries(self.log.tree.path(self.tip), media=True)
+        items = [
+            mark(entry.item, markers[entry.number]) if entry.number in markers else entry.item for entry in entries
+        ]
+        return [*(request_of(self.log, step).leading if step else []), *items]
+
+    def archive(self, in_view: Sequence[Entry]) -> Archive:
+        tree, shown = self.log.tree, {entry.number for entry in in_view}
+        if tree.inherits:
+            gone = [number for number in self.lineage if number not in shown]
+        else:
+            gone = self.lineage[: len(self.lineage) - len(shown)]
+        kinds = tree.kinds
+        spoken = self._said_once([number for number in gone if kinds[number][2]])
+        closing = [*(tree.parents[number] for number in spoken[-_RECENT_REPLIES:]), *gone[-1:]]
+        replies = {number for number in closing if tree.role(number) == "model" and number not in shown}
+        recent = gone[-_RECENT_ENTRIES:]
+        loaded = {entry.number: entry for entry in self.log.entries(sorted({*spoken, *replies, *recent}))}
+        return Archive(
+            spoken=[loaded[number] for number in sorted({*spoken, *replies})],
+            recent=[loaded[number] for number in recent],
+            first=gone[0] if gone else 0,
+            summaries=self.summaries() if self.log.summary_records else (),
+        )
+
+    def _said_once(self, spoken: list[int]) -> list[int]:
+        """A client that compacts its own history repeats some of the user's messages."""
+        tree = self.log.tree
+        if not tree.inherits:
+            return spoken
+        path = set(tree.path(self.tip))
+        current = {tree.digest(number) for number in path}
+        earlier = {tree.digest(number): number for number in spoken if number not in path}
+        return sorted(
+            {*(n for n in spoken if n in path), *(n for digest, n in earlier.items() if digest not in current)}
+        )
+
+
+def request_of(log: Log, step: Step) -> Request:
+    """A step's request without its history."""
+    preamble, leading, as_string = log.blob(step.preamble_blob)
+    return Request(WIRES[step.wire], log.blob(bytes.fromhex(step.options_blob)) | preamble, leading, [], as_string)
+
+
+def sent_at(log: Log, step: Step) -> Sent:
+    """Render a step again. It is what was sent, except that a store with `redact` has only the redacted text."""
+    view, markers = log.view(step.view), step.marked
+    carried = [view.thinking_carried] if view.thinking_carried else []
+    numbers = [number for number in log.tree.path(step.tip) if number > view.folded]
+    draft = Draft(
+        Frame(Policy(), len, Recall(), step.budget),
+        view,
+        list(log.entries(numbers, media=True)),
+        [as_standing(entry) for entry in log.entries(view.standing, media=True)],
+    )
+    return render(
+        request_of(log, step),
+        replace(draft, carried=next(log.entries(carried), None)),
+        lambda entry: mark(entry.item, markers.get(entry.number, ())),
+        markers,
+        place_breakpoints=step.placed_breakpoints,
+    )

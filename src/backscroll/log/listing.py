@@ -1,0 +1,32 @@
+"""Opens stored conversations for reading."""
+
+from backscroll.core.text import one_line
+from backscroll.errors import NotFoundError
+from backscroll.jsonio import Json
+from backscroll.log.branch import Branch
+from backscroll.log.log import Log
+from backscroll.store.base import Listing, Store
+
+
+def open_branch(store: Store, name: str) -> Branch:
+    """The branch of the conversation's last request."""
+    log = Log(store, name)
+    if not name.isprintable() or log.refresh().secret is None:
+        raise NotFoundError(f"there is no conversation {one_line(name, 80)!r} in {store.location}")
+    return Branch(log, log.head)
+
+
+def describe(store: Store, listing: Listing) -> Json:
+    log = Log(store, listing.name).refresh()
+    step = log.step_at(log.head)
+    return {
+        "id": listing.name,
+        "model": step.model if step else None,
+        "entries": log.tree.depths[log.head],
+        "steps": log.step_count,
+        "compactions": log.view(step.view).compactions if step else 0,
+        "used": step.used if step else 0,
+        "budget": step.budget if step else 0,
+        "created": listing.created,
+        "updated": listing.updated,
+    }

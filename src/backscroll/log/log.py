@@ -1,0 +1,188 @@
+"""Reads and appends one conversation's records, keeping only their index in memory."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.entries import Entry
+from backscroll.core.view import Board, Summary, View
+from backscroll.errors import StoreError
+from backscroll.jsonio import Json
+from backscroll.log import items
+from backscroll.log.records import Report, Step, SummaryNote, decode_board, decode_view
+from backscroll.log.tree import Header, Tree
+from backscroll.store.base import Record, Store
+from backscroll.tokens.calibration import Calibration
+from backscroll.wire.identity import digest_of
+
+_PAGE = 200
+_REMEMBERED = 6
+
+
+class Batch:
+    """Records and blobs that are written together or not at all."""
+
+    def __init__(self, after: int) -> None:
+        self.after = after
+        self.records: list[Record] = []
+        self.blobs: dict[bytes, bytes] = {}
+
+    def add(self, kind: str, anchor: int, body: Any = None, digest: bytes = b"") -> int:
+        seq = self.after + len(self.records) + 1
+        data = b"" if body is None else jsonio.dumps(list(body) if isinstance(body, tuple) else body)
+        self.records.append(Record(seq, kind, anchor, digest, data, time.time()))
+        return seq
+
+    def blob(self, value: Any) -> bytes:
+        data = jsonio.dumps(value)
+        self.blobs[digest := digest_of(data)] = data
+        return digest
+
+
+class Log:
+    """Not thread-safe for writing: its owner holds a lock. Kinds of record that it does not know are passed over."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self.store, self.name = store, name
+        self._reset()
+
+    def _reset(self) -> None:
+        self.secret: str | None = None
+        self.seq = 0
+        self.tree = Tree()
+        self.step_count = 0
+        self.head = 0  # The tip of the last request.
+        self.limits: dict[str, Json] = {}
+        self.aliases: dict[tuple[int, bytes], int] = {}
+        self.mirrors: set[tuple[str, bool]] = set()  # Folders of step files, and whether each is on the local disk.
+        self.summary_records: list[Record] = []
+        self._calibrations: dict[str, Sequence[Any]] = {}
+        self._decoded: dict[int, Any] = {}
+
+    def refresh(self) -> "Log":
+        """Catch up with other writers."""
+        found = self.store.find(self.name)
+        if self.secret and (found is None or found.secret != self.secret):
+            self._reset()
+        if found and found.seq > self.seq:
+            self.secret = found.secret
+            self._index(self.store.records(found.secret, self.seq))
+        return self
+
+    def batch(self) -> Batch:
+        return Batch(self.seq)
+
+    def append(self, batch: Batch) -> None:
+        if batch.records:
+            self.secret = self.store.append(self.name, self.secret, batch.records, batch.blobs)
+            self._index(batch.records)
+
+    def _index(self, records: Iterable[Record]) -> None:
+        tree = self.tree
+        for record in records:
+            self.seq, kind, anchor = record[:3]
+            if kind == "entry":
+                tree.add(anchor, record.digest, Header(*jsonio.loads(record.body)))
+            elif kind == "step":
+                tree.last_steps[anchor], self.head = record.seq, anchor
+                self.step_count += 1
+            elif kind == "usage":
+                report = Report(*jsonio.loads(record.body))
+                self._calibrations[report.model] = report.calibration
+            elif kind == "board":
+                tree.boards[anchor] = record.seq
+            elif kind == "limit":
+                learned = jsonio.loads(record.body)
+                self.limits.setdefault(learned.pop("model"), {}).update(learned)
+            elif kind == "alias":
+                length, key = jsonio.loads(record.body)
+                self.aliases[length, bytes.fromhex(key)] = anchor
+            elif kind == "mirror":
+                self.mirrors.add(tuple(jsonio.loads(record.body)))
+            elif kind == "summary":
+                self.summary_records.append(record)
+
+    def calibration(self, model: str) -> Calibration:
+        return Calibration(*self._calibrations.get(model, ()))
+
+    def records(self, after: int = 0) -> list[Record]:
+        return self.store.records(self.secret or "", after)
+
+    def record(self, seq: int) -> Record:
+        found = self.store.records(self.secret or "", seq - 1, seq)
+        if not found:
+            raise StoreError(f"record {seq} of conversation {self.name!r} is gone")
+        return found[0]
+
+    def blob(self, digest: bytes) -> Any:
+        return jsonio.loads(self._blobs([digest])[digest])
+
+    def remember(self, seq: int, value: Any) -> Any:
+        """Keep a decoded record, since the next step will ask for it."""
+        self._decoded.pop(seq, None)
+        self._decoded[seq] = value
+        if len(self._decoded) > _REMEMBERED:
+            del self._decoded[next(iter(self._decoded))]
+        return value
+
+    def step_at(self, number: int) -> Step | None:
+        """The last step on the way to an entry."""
+        if not (seq := self.tree.last_steps[number]):
+            return None
+        step: Step = self._decoded.get(seq) or self.remember(seq, step_of(self.record(seq)))
+        return step
+
+    def view(self, seq: int) -> View:
+        differences, at = [], seq
+        while at and at not in self._decoded:
+            stored = self.blob(self.record(at).digest)
+            differences.append(stored["changes"])
+            at = stored["base"]
+        view: View = self._decoded[at] if at else View()
+        for changes in reversed(differences):
+            view = decode_view(changes, view)
+        if seq:
+            self.remember(seq, view)
+        return view
+
+    def board(self, seq: int) -> Board:
+        if not seq:
+            return Board()
+        board: Board = self.remember(seq, self._decoded.get(seq) or decode_board(self.blob(self.record(seq).digest)))
+        return board
+
+    def summaries(self, numbers: Iterable[int]) -> list[Summary]:
+        records = {number: self.summary_records[number - 1] for number in numbers}
+        texts = self._blobs(record.digest for record in records.values())
+        return [
+            Summary(number, SummaryNote(*jsonio.loads(each.body)).first, each.anchor, jsonio.loads(texts[each.digest]))
+            for number, each in records.items()
+        ]
+
+    def raw(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        """Entries as they are stored, read a page at a time."""
+        for at in range(0, len(numbers), _PAGE):
+            page = {number: self.tree.digest(number) for number in numbers[at : at + _PAGE]}
+            blobs = self._blobs(page.values())
+            yield from ((number, blobs[digest]) for number, digest in page.items())
+
+    def entry_from(self, number: int, data: bytes, *, media: bool = False) -> Entry:
+        packed = jsonio.loads(data)
+        payloads = self._blobs(items.media_digests(packed)) if media else None
+        role, wire, _ = self.tree.kinds[number]
+        entry = items.unpack(packed, payloads, wire, role)
+        entry.number, entry.step, entry.unusual = number, self.tree.steps[number], jsonio.is_unusual(data)
+        entry.size = len(data) + sum(map(len, payloads.values())) if payloads else len(data)
+        return entry
+
+    def entries(self, numbers: Sequence[int], *, media: bool = False) -> Iterator[Entry]:
+        """Their tokens are not counted. Inline media is loaded only if asked for."""
+        return (self.entry_from(number, data, media=media) for number, data in self.raw(numbers))
+
+    def _blobs(self, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+        return self.store.blobs(self.secret or "", digests)
+
+
+def step_of(record: Record) -> Step:
+    return Step(record.seq, record.anchor, record.time, record.digest, *jsonio.loads(record.body))

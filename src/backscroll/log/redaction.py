@@ -1,0 +1,58 @@
+"""Applies the caller's `redact` function to everything that is text, and to nothing that is structure."""
+
+from collections.abc import Callable
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.errors import SettingsError
+from backscroll.wire import media
+
+Redact = Callable[[str], str]
+_STRUCTURE = {
+    "type",
+    "role",
+    "id",
+    "call_id",
+    "tool_call_id",
+    "tool_use_id",
+    "signature",
+    "encrypted_content",
+    "status",
+}
+
+
+def redact_item(value: Any, redact: Redact, payload: str = "") -> Any:
+    if isinstance(value, list):
+        return [redact_item(item, redact) for item in value]
+    if not isinstance(value, dict):
+        return value if payload and str(value).endswith(payload) else redact_value(value, redact)
+    if isinstance(value.get("type"), str) and value["type"] in media.KINDS:
+        payload = media.payload(value)[1]
+    redacted = {}
+    for key, item in value.items():
+        if (key in _STRUCTURE and isinstance(item, str)) or value.get("type") == "redacted_thinking":
+            redacted[key] = item
+        elif key == "input":
+            redacted[key] = redact_value(item, redact)
+        elif key == "arguments" and isinstance(item, str) and (parsed := jsonio.parse(item)) is not None:
+            # Redacting the encoded text could cut through its quotes.
+            clean = redact_value(parsed, redact)
+            if clean == parsed and jsonio.parse(whole := redact_value(item, redact)) is not None:
+                redacted[key] = whole
+            else:
+                redacted[key] = item if clean == parsed else jsonio.to_text(clean)
+        else:
+            redacted[key] = redact_item(item, redact, payload)
+    return redacted
+
+
+def redact_value(value: Any, redact: Redact | None) -> Any:
+    if redact is None:
+        return value
+    if isinstance(value, str):
+        if not isinstance(clean := redact(value), str):
+            raise SettingsError(f"redact: the function must return text, but returned {type(clean).__name__}")
+        return clean
+    if isinstance(value, dict):
+        return {key: redact_value(item, redact) for key, item in value.items()}
+    return [redact_value(item, redact) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,111 @@
+"""The shape of a conversation, without its text: a few dozen bytes for each entry."""
+
+from array import array
+from typing import NamedTuple
+
+from backscroll.wire.identity import DIGEST_BYTES
+
+ROOT = 0
+
+
+class Header(NamedTuple):
+    """What an entry's record says of it. Stored as a list, so new fields go last, with defaults."""
+
+    role: str
+    wire: str
+    from_user: bool
+    step: int
+    inherits: int = 0  # The tip of a history that this entry's history replaced.
+    board: int = 0  # Pins and state to start from, instead of the parent's.
+
+
+class Tree:
+    """An entry is known by its parent and its own digest, which makes each path a hash chain."""
+
+    def __init__(self) -> None:
+        self.parents, self.depths, self.steps = array("i", [0]), array("i", [0]), array("i", [0])
+        # The step and the board in force at each entry: its own, or its parent's when it arrived.
+        self.last_steps, self.boards = array("q", [0]), array("q", [0])
+        self.kinds: list[tuple[str, str, bool]] = [("", "", False)]
+        self.inherits: dict[int, int] = {}
+        self.forks: set[int] = set()
+        self.step_count = 0
+        self._digests = bytearray(DIGEST_BYTES)
+        self._first_children = array("i", [0])
+        self._other_children: dict[tuple[int, bytes], int] = {}
+        self._shared_kinds: dict[tuple[str, str, bool], tuple[str, str, bool]] = {}
+        self._path = array("i")
+
+    def __len__(self) -> int:
+        return len(self.parents) - 1
+
+    def add(self, parent: int, digest: bytes, header: Header) -> None:
+        number = len(self.parents)
+        if self._first_children[parent]:
+            self._other_children[parent, digest] = number
+            self.forks.add(number)
+        else:
+            self._first_children[parent] = number
+        if header.inherits:
+            self.inherits[number] = header.inherits
+        kind = (header.role, header.wire, header.from_user)
+        self.kinds.append(self._shared_kinds.setdefault(kind, kind))
+        self._digests += digest
+        self._first_children.append(0)
+        self.depths.append(self.depths[parent] + 1)
+        self.steps.append(header.step)
+        self.last_steps.append(0 if header.inherits else self.last_steps[parent])
+        self.boards.append(header.board or self.boards[parent])
+        self.parents.append(parent)
+        self.step_count = max(self.step_count, header.step)
+
+    def digest(self, number: int) -> bytes:
+        return bytes(self._digests[number * DIGEST_BYTES : (number + 1) * DIGEST_BYTES])
+
+    def role(self, number: int) -> str:
+        return self.kinds[number][0]
+
+    def from_user(self, number: int) -> bool:
+        return self.kinds[number][2]
+
+    def child(self, parent: int, digest: bytes) -> int:
+        """The entry with that parent and digest, or 0."""
+        first = self._first_children[parent]
+        if first and self._digests.startswith(digest, first * DIGEST_BYTES):
+            return first
+        return self._other_children.get((parent, digest), 0)
+
+    def has_children(self, number: int) -> bool:
+        return bool(self._first_children[number])
+
+    def path(self, tip: int) -> "array[int]":
+        """The entries from the first to `tip`. Only the part that differs from the last answer is walked."""
+        known, fresh = self._path, []
+        while tip and not (self.depths[tip] <= len(known) and known[self.depths[tip] - 1] == tip):
+            fresh.append(tip)
+            tip = self.parents[tip]
+        path = known[: self.depths[tip]]
+        if fresh:
+            path.extend(reversed(fresh))
+            self._path = path
+        return path
+
+    def descends(self, tip: int, ancestor: int) -> bool:
+        while tip > ancestor:
+            tip = self.parents[tip]
+        return tip == ancestor
+
+    def lineage(self, tip: int) -> list[int]:
+        """The path to `tip` and the histories that it replaced, oldest first."""
+        if not self.inherits:
+            return self.path(tip).tolist()
+        found: set[int] = set()
+        pending = [tip]
+        while pending:
+            number = pending.pop()
+            while number and number not in found:
+                found.add(number)
+                if number in self.inherits:
+                    pending.append(self.inherits[number])
+                number = self.parents[number]
+        return sorted(found)

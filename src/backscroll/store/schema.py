@@ -1,0 +1,31 @@
+"""The tables. The format version is the number of migrations that a store has had.
+
+A released migration never changes: add a new one. `{id}`, `{bytes}` and `{clustered}` are each database's spelling.
+"""
+
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE backscroll_conversations (
+            id {id},
+            name TEXT NOT NULL UNIQUE,
+            secret TEXT NOT NULL UNIQUE,
+            seq BIGINT NOT NULL,
+            created DOUBLE PRECISION NOT NULL,
+            updated DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE backscroll_records (
+            conversation BIGINT NOT NULL,
+            seq BIGINT NOT NULL,
+            kind TEXT NOT NULL,
+            anchor BIGINT NOT NULL,
+            digest {bytes} NOT NULL,
+            body {bytes} NOT NULL,
+            time DOUBLE PRECISION NOT NULL,
+            PRIMARY KEY (conversation, seq)) {clustered}""",
+        """CREATE TABLE backscroll_blobs (
+            conversation BIGINT NOT NULL,
+            digest {bytes} NOT NULL,
+            seq BIGINT NOT NULL,
+            data {bytes} NOT NULL,
+            PRIMARY KEY (conversation, digest))""",
+    ),
+)

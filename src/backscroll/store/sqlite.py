@@ -1,0 +1,109 @@
+"""The default store: one SQLite file, shared safely by threads and processes."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from backscroll.errors import StoreError
+from backscroll.store.base import Sql, Store
+
+LOCK_TIMEOUT = 5.0
+MEMORY = ":memory:"
+
+
+class SqliteStore(Store):
+    def __init__(self, path: str, *, create: bool = True) -> None:
+        self.location = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
+        self.spelling = {"id": "INTEGER PRIMARY KEY", "bytes": "BLOB", "clustered": "WITHOUT ROWID"}
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+        self._inherited: list[sqlite3.Connection] = []
+        self._process = os.getpid()
+        self._closed = False
+        if path != MEMORY:
+            self._make_file(create)
+        self._open()
+
+    @contextmanager
+    def reading(self) -> Iterator[Sql]:
+        with self._lock:
+            try:
+                yield self._connected()
+            except sqlite3.Error as error:
+                raise StoreError(f"{self.location}: {error}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Sql]:
+        with self.reading():
+            connection = self._connected()
+            connection.execute("BEGIN IMMEDIATE")
+            try:
+                yield connection
+                connection.execute("COMMIT")
+            finally:
+                if connection.in_transaction:
+                    connection.execute("ROLLBACK")
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            if self._connection and self._process == os.getpid():
+                self._connection.close()
+                self._connection = None
+
+    def _make_file(self, create: bool) -> None:
+        path = Path(self.location)
+        try:
+            if path.exists():
+                return
+            if not create:
+                raise StoreError(f"there is no store at {path}")
+            # Histories hold secrets. SQLite gives its side files the same mode.
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+        except (OSError, ValueError) as error:
+            raise StoreError(f"cannot create the store {path}: {error}") from error
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._closed:
+            raise StoreError(f"{self.location} is closed")
+        if self._connection and self._process != os.getpid():
+            # A connection must be neither used nor closed after a fork.
+            self._inherited.append(self._connection)
+            self._connection, self._process = None, os.getpid()
+        if self._connection is None:
+            self._connection = sqlite3.connect(
+                self.location, LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
+            )
+            # With a write-ahead log this survives any crash of the process; a power cut may lose the last steps.
+            self._connection.execute("PRAGMA synchronous = NORMAL")
+            self._connection.execute("PRAGMA secure_delete = ON")
+            self._connection.execute("PRAGMA journal_size_limit = 1000000")
+            self._connection.execute("PRAGMA wal_autocheckpoint = 250")
+        return self._connection
+
+    def _open(self) -> None:
+        with self.reading() as sql:
+            exists = sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'backscroll_format'").fetchall()
+            if exists and self.check_version(sql.execute("SELECT MAX(version) FROM backscroll_format").fetchone()[0]):
+                return
+            self._use_write_ahead_log(sql)
+        with self.writing() as sql:
+            self.migrate(sql)
+
+    def _use_write_ahead_log(self, sql: Sql) -> None:
+        # Changing the journal does not wait for a lock by itself, and several processes may start at once.
+        deadline = time.monotonic() + LOCK_TIMEOUT
+        while True:
+            try:
+                sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                sql.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)

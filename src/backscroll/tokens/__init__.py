@@ -1,0 +1,1 @@
+"""Counting tokens, and the limits and prices of models."""

@@ -1,0 +1,87 @@
+"""Counts tokens without a vocabulary, from the classes of a text's bytes."""
+
+import functools
+from typing import Any
+
+from backscroll.core.entries import Counter
+from backscroll.errors import SettingsError
+
+
+def _class_of(byte: int) -> str:
+    char = chr(byte)
+    if byte >= 0x80:  # By the first byte of a UTF-8 sequence: emoji, CJK, symbols, other alphabets.
+        return next(
+            (name for first, name in ((0xF0, "4"), (0xE3, "3"), (0xE0, "s"), (0xC0, "2")) if byte >= first), "_"
+        )
+    if char.isalnum():
+        return "a" if char.islower() else "A" if char.isupper() else "0"
+    return {" ": " ", "\n": "n", "\r": "_", "\t": "t"}.get(char, ".")
+
+
+def _sound_of(byte: int) -> str:
+    char = chr(byte).lower()
+    return " " if byte >= 0x80 or not char.isalpha() else "v" if char in "aeiouy" else "c"
+
+
+_CLASSES = "".join(map(_class_of, range(256))).encode()
+_SOUNDS = "".join(map(_sound_of, range(256))).encode()
+# Fitted by non-negative least squares to o200k, on prose, code, JSON, logs, hex, base64 and Chinese.
+# Pairs mark where a token starts. Runs of consonants mark text that is not made of words.
+_CLASS_WEIGHTS = {
+    b"a": 0.01, b"A": 0.196, b"0": 0.143, b" ": 0.08, b"n": 1.178, b"t": 0.553, b".": 0.315,
+    b"2": 0.341, b"3": 0.715, b"4": 2.009, b"s": 1.101, b"aA": 0.648, b" a": 0.75, b" A": 0.562,
+    b".a": 0.978, b"a0": 1.989, b"A0": 1.842, b" 0": 1.927, b".0": 1.58, b" .": 0.54,
+}  # fmt: skip
+_SOUND_WEIGHTS = {b"ccc": 0.556, b"cccc": 1.537, b"vv": 0.531}
+_SLICE = 20_000
+_SAMPLED_OVER = 400_000
+
+
+def estimate(text: str) -> int:
+    if not text:
+        return 0
+    if len(text) > _SAMPLED_OVER:
+        stride = len(text) // 100
+        sample = "".join(text[at : at + 2_000] for at in range(0, len(text), stride))
+        return round(estimate(sample) * len(text) / len(sample))
+    data = text.encode("utf-8", "replace")
+    classes, sounds = data.translate(_CLASSES), data.translate(_SOUNDS)
+    tokens = sum([classes.count(pattern) * weight for pattern, weight in _CLASS_WEIGHTS.items()])
+    tokens += sum([sounds.count(pattern) * weight for pattern, weight in _SOUND_WEIGHTS.items()])
+    # One endless word starts no token, yet no tokenizer swallows it whole.
+    return int(max(tokens, len(text) / 8)) + 1
+
+
+def counter_from(choice: Any) -> Counter:
+    """The default for None; else a function, a tiktoken encoding, "tiktoken" or "tiktoken:NAME"."""
+    if choice is None or choice == "estimate":
+        return estimate
+    if isinstance(choice, str) and choice.partition(":")[0] == "tiktoken":
+        choice = _load_tiktoken(choice.partition(":")[2] or "o200k_base")
+    if hasattr(choice, "encode_ordinary"):
+        return functools.partial(_count_sliced, choice)
+    if callable(choice):
+        return functools.partial(_count_with, choice)
+    raise SettingsError('counter: expected a function from text to a count, "estimate", "tiktoken" or "tiktoken:NAME"')
+
+
+def _load_tiktoken(name: str) -> Any:
+    try:
+        import tiktoken
+
+        return tiktoken.get_encoding(name)
+    except Exception as error:
+        raise SettingsError(f"counter: cannot load the tiktoken encoding {name}: {error}") from error
+
+
+def _count_sliced(encoding: Any, text: str) -> int:
+    # Byte-pair merging is quadratic in the length of an unbroken word.
+    return sum(len(encoding.encode_ordinary(text[at : at + _SLICE])) for at in range(0, len(text), _SLICE))
+
+
+def _count_with(function: Any, text: str) -> int:
+    try:
+        counted = function(text)
+    except ValueError:  # Tokenizers refuse special tokens and lone surrogates.
+        return estimate(text)
+    return len(counted) if hasattr(counted, "__len__") else int(counted)

@@ -1,0 +1,38 @@
+"""Windows and prices of known models, from genai-prices."""
+
+import functools
+from typing import Any
+
+# These OpenAI windows include a fixed output reserve, which input can never use.
+_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
+
+
+@functools.lru_cache(maxsize=256)
+def known_window(model: str) -> int | None:
+    priced = _priced(model, input_tokens=1)
+    return priced.model.context_window if priced else None
+
+
+def input_cap(model: str, window: int) -> int:
+    return _INPUT_CAPS.get(window, window) if "gpt-" in model else window
+
+
+def cost(model: str, *, input_tokens: int, cached: int = 0, written: int = 0, output_tokens: int = 0) -> float | None:
+    """Dollars for one call, or None for an unknown model. `input_tokens` includes the cached and the written."""
+    tokens = {"cache_read_tokens": cached, "cache_write_tokens": written, "output_tokens": output_tokens}
+    priced = _priced(model, input_tokens=input_tokens, **tokens)
+    return float(priced.total_price) if priced else None
+
+
+def _priced(model: str, **tokens: int) -> Any:
+    if not model:
+        return None
+    from genai_prices import Usage, calc_price
+
+    # Gateways put the provider first: "openai/gpt-4o", "anthropic:claude-sonnet-4-5".
+    for name in dict.fromkeys((model, model.rpartition("/")[2], model.partition(":")[2] or model)):
+        try:
+            return calc_price(Usage(**tokens), model_ref=name)
+        except (LookupError, ValueError):
+            continue
+    return None

@@ -1,0 +1,211 @@
+"""Anthropic Messages."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from backscroll import jsonio
+from backscroll.core.entries import Entry, Part, Path
+from backscroll.core.layout import Answer, Said, Shown
+from backscroll.core.view import View
+from backscroll.jsonio import Json
+from backscroll.wire.base import Call, Rendered, Wire
+from backscroll.wire.blocks import as_blocks, blocks_at, content_parts, expect, opaque, text_in
+from backscroll.wire.chat import role_of
+
+THINKING = ("thinking", "redacted_thinking")
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_OWN_BLOCKS = (*THINKING, "tool_use", "tool_result", "compaction")
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
+_VERSION = re.compile(r"(fable|mythos|opus|sonnet|haiku)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
+
+
+class Anthropic(Wire):
+    name = "anthropic"
+    key = "messages"
+    allowance_keys = ("max_tokens",)
+    max_bytes = 32_000_000
+    leading_roles = ()
+
+    def parse(self, item: Json, where: str) -> Entry:
+        role = role_of(item, where, {"user": "user", "assistant": "model", "system": "system"})
+        content = item.get("content")
+        if content is None:
+            expect(None, str, where, ("content",))
+        blocks = blocks_at(content, where, ("content",))
+        own = [part for block, path in blocks for part in self._read(block, where, path)]
+        hosted = (block["type"] for block, _ in blocks if block["type"].endswith(("_tool_use", "_tool_result")))
+        rest = content_parts(content, "text", where, ("content",), skip=(*_OWN_BLOCKS, *hosted))
+        if role == "user" and any(part.kind == "result" for part in own):
+            return Entry(0, "tool", own + rest, item)
+        standing = role == "system" or any(part.kind == "checkpoint" for part in own)
+        return Entry(0, role, rest + own, item, standing=standing)
+
+    def _read(self, block: Json, where: str, path: Path) -> list[Part]:
+        def text(key: str) -> str:
+            return str(expect(block.get(key), str, where, (*path, key)))
+
+        kind = block["type"]
+        if kind in THINKING:
+            return [Part("thinking", text_in(block), (path,))]
+        if kind == "compaction":
+            return [Part("checkpoint", text_in(block))]
+        if kind == "tool_use":
+            arguments = block.get("input")
+            shown = arguments if isinstance(arguments, str) else "" if arguments is None else jsonio.to_text(arguments)
+            malformed = not isinstance(arguments, dict)
+            return [Part("call", shown, ((*path, "input"),), text("name"), text("id"), malformed=malformed)]
+        if kind == "tool_result":
+            parts = content_parts(block.get("content"), "result", where, (*path, "content"))
+            parts[0].call_id, parts[0].failed = text("tool_use_id"), bool(block.get("is_error"))
+            parts[0].open, parts[0].block = block.get("status") == "running", path
+            return parts
+        if kind.endswith(("_tool_use", "_tool_result")):
+            part = opaque(block)
+            part.hosted, part.open = True, kind.endswith("_use")
+            part.call_id = str(block.get("id" if part.open else "tool_use_id"))
+            return [part]
+        return []
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": schema}
+
+    def read_call(self, call: Json) -> Call | None:
+        if call.get("type") != "tool_use":
+            return None
+        return Call(str(call.get("id", "")), str(call.get("name")), call.get("input"))
+
+    def result(self, call_id: str, text: str, media: Sequence[Json] = ()) -> Json:
+        content = [self.text_block(text), *media] if media else text
+        return {"type": "tool_result", "tool_use_id": call_id, "content": content}
+
+    def repair(self, call: Part, text: str) -> Json:
+        return {"role": "user", "content": [super().repair(call, text) | {"is_error": True}]}
+
+    def max_images(self, window: int) -> int:
+        return 100 if window <= 200_000 else 600
+
+    def held_by_provider(self, request: Json) -> bool:
+        thread = request.get("thread")
+        return isinstance(thread, dict) and thread.get("type") == "continue"
+
+    def thinks_manually(self, request: Json) -> bool:
+        thinking = request.get("thinking")
+        return isinstance(thinking, dict) and thinking.get("type") == "enabled"
+
+    def tidy(self, rendered: list[Rendered], model: str) -> list[Rendered]:
+        rendered = _with_unique_ids(_results_first(_place_system(_without_blanks(rendered))))
+        opening = as_blocks(rendered[0].item["content"]) if rendered else []
+        if not rendered or (rendered[0].item["role"] != "user" and opening[0]["type"] != "compaction"):
+            return [Rendered(self.message("(continue)"), Said("note", "(continue)")), *rendered]
+        return rendered
+
+    def finish(self, body: Json, view: View) -> Json:
+        if not self.thinks_manually(body):
+            return body
+        if (view.thinking_stale or view.folded) and _turn_lacks_thinking(body["messages"]):
+            return body | {"thinking": {"type": "disabled"}}
+        if view.thinking_unbound and _binds_thinking(str(body.get("model"))):
+            return body | {"thinking": {"block_binding": {"prefix_mismatch_behavior": "drop_block"}} | body["thinking"]}
+        return body
+
+
+def beta_header(body: Json, given: str = "") -> str:
+    """The `anthropic-beta` header that a fitted body needs, added to the caller's own."""
+    thinking = body.get("thinking")
+    if isinstance(thinking, dict) and "block_binding" in thinking and BINDING_BETA not in given:
+        return f"{given},{BINDING_BETA}".lstrip(",")
+    return given
+
+
+def _binds_thinking(model: str) -> bool:
+    found = _VERSION.search(model)
+    if not found:
+        return False
+    return (int(found[2]), int(found[3] or 0)) >= ((5, 1) if found[1] in ("fable", "mythos") else (5, 5))
+
+
+def _has_results(item: Json) -> bool:
+    return not isinstance(item["content"], str) and any(block["type"] == "tool_result" for block in item["content"])
+
+
+def _turn_lacks_thinking(messages: list[Json]) -> bool:
+    opener = None
+    for index in range(len(messages) - 1, -1, -1):
+        message = messages[index]
+        if message["role"] == "assistant":
+            opener = message
+        # The provider merges a message into the results just before it, and the turn goes on.
+        elif message["role"] == "user" and not _has_results(message) and messages[index - 1]["role"] != "user":
+            break
+    return opener is not None and as_blocks(opener["content"])[0]["type"] not in THINKING
+
+
+def _without_blanks(rendered: list[Rendered]) -> list[Rendered]:
+    kept = []
+    for each in rendered:
+        blocks = as_blocks(each.item["content"])
+        filled = [
+            block for block in blocks if block["type"] != "text" or (block["text"] and not block["text"].isspace())
+        ]
+        if filled and len(filled) == len(blocks):
+            kept.append(each)
+        elif filled or each.item["role"] == "user":
+            kept.append(Rendered(each.item | {"content": filled or "(empty)"}, each.slot))
+    return kept
+
+
+def _place_system(rendered: list[Rendered]) -> list[Rendered]:
+    """A system message must be last or stand right before the model's turn."""
+    placed: list[Rendered] = []
+    waiting: list[Rendered] = []
+    for each in rendered:
+        if each.item["role"] == "system" and isinstance(each.slot, Shown) and each.slot.standing:
+            waiting.append(each)
+            continue
+        if each.item["role"] == "assistant":
+            placed += waiting
+            waiting = []
+        placed.append(each)
+    return placed + waiting
+
+
+def _results_first(rendered: list[Rendered]) -> list[Rendered]:
+    """All of a turn's results go in the next message, before anything else."""
+    merged: list[Rendered] = []
+    for each in rendered:
+        if each.item["role"] == "user" and _has_results(each.item):
+            content = each.item["content"]
+            if merged and merged[-1].item["role"] == "user" and _has_results(merged[-1].item):
+                first = merged.pop()
+                content = first.item["content"] + content
+                each = Rendered(first.item, first.slot if isinstance(each.slot, Answer) else each.slot)
+            ordered = sorted(content, key=lambda block: block["type"] != "tool_result")
+            if ordered != each.item["content"]:
+                each = Rendered(each.item | {"content": ordered}, each.slot)
+        merged.append(each)
+    return merged
+
+
+def _with_unique_ids(rendered: list[Rendered]) -> list[Rendered]:
+    used: set[str] = set()
+    waiting: dict[str, list[str]] = {}
+    renamed = []
+    for each in rendered:
+        content = each.item["content"]
+        changed = list(content) if isinstance(content, list) else []
+        for at, block in enumerate(changed):
+            if block["type"] == "tool_use":
+                name = block["id"]
+                while name in used or not _PLAIN_ID.fullmatch(name):
+                    name = "toolu_" + hashlib.sha256(jsonio.dumps([name, len(used)])).hexdigest()[:24]
+                used.add(name)
+                waiting.setdefault(block["id"], []).append(name)
+                changed[at] = block if name == block["id"] else block | {"id": name}
+            elif block["type"] == "tool_result" and (names := waiting.get(block["tool_use_id"])):
+                name = names[0] if block.get("status") == "running" else names.pop(0)
+                changed[at] = block if name == block["tool_use_id"] else block | {"tool_use_id": name}
+        renamed.append(
+            Rendered(each.item | {"content": changed}, each.slot) if changed and changed != content else each
+        )
+    return renamed

@@ -1,0 +1,76 @@
+"""Reads the content blocks that the three formats spell almost alike."""
+
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.entries import Kind, Part, Path
+from backscroll.core.text import leaves
+from backscroll.errors import InvalidRequestError
+from backscroll.jsonio import Json
+from backscroll.wire import media
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+_UNREAD_KEYS = {"type", "id", "status", "signature", "encrypted_content", "encrypted_index", "data", "role"}
+
+
+def expect(value: Any, kind: type, where: str, path: Path) -> Any:
+    if not isinstance(value, kind):
+        names: dict[type, str] = {str: "a string", dict: "an object", list: "a list"}
+        place = where + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+        found = "is missing" if value is None else f"is {type(value).__name__}"
+        raise InvalidRequestError(f"{place} must be {names[kind]}, but {found}")
+    return value
+
+
+def blocks_at(content: Any, where: str, path: Path) -> list[tuple[Json, Path]]:
+    if content is None or isinstance(content, str):
+        return []
+    if not isinstance(content, list):
+        expect(content, str, where, path)
+    found = [(expect(block, dict, where, (*path, at)), (*path, at)) for at, block in enumerate(content)]
+    for block, at in found:
+        expect(block.get("type"), str, where, (*at, "type"))
+    return found
+
+
+def content_parts(content: Any, kind: Kind, where: str, path: Path, skip: tuple[str, ...] = ()) -> list[Part]:
+    """All the text as one part, then a part for each other block. A result has its part even when empty."""
+    texts, paths, others = ([content], [path], []) if isinstance(content, str) else ([], [], list[Part]())
+    for block, at in blocks_at(content, where, path):
+        source = block.get("source")
+        if block["type"] in TEXT_TYPES:
+            texts.append(expect(block.get("text"), str, where, (*at, "text")))
+            paths.append((*at, "text"))
+        elif isinstance(source, dict) and source.get("type") == "text" and isinstance(source.get("data"), str):
+            others.append(Part("opaque", source["data"], ((*at, "source", "data"),), name="document"))
+        elif block["type"] in media.KINDS:
+            others.append(media.media_part(block, at))
+        elif block["type"] not in skip:
+            others.append(opaque(block))
+    return ([Part(kind, "\n".join(texts), tuple(paths))] if texts or kind == "result" else []) + others
+
+
+def opaque(value: Json) -> Part:
+    """Something we do not edit, with the text that a model would read in it."""
+    return Part("opaque", text_in(value), name=str(value.get("type", "")))
+
+
+def text_in(value: Any) -> str:
+    return "\n".join(str(leaf) for key, leaf in leaves(value) if key not in _UNREAD_KEYS and leaf is not None)
+
+
+def call_part(name: str, call_id: str, arguments: Any, path: Path) -> Part:
+    """A call whose arguments should be a JSON object, in a string."""
+    text = arguments if isinstance(arguments, str) else "" if arguments is None else jsonio.to_text(arguments)
+    malformed = not isinstance(arguments, str) or not isinstance(jsonio.parse(text), dict)
+    return Part("call", text, (path,), name=name, call_id=call_id, malformed=malformed)
+
+
+def at_path(item: Any, path: Path) -> Any:
+    for step in path:
+        item = item[step]
+    return item
+
+
+def as_blocks(content: Any, text_type: str = "text") -> list[Json]:
+    return [{"type": text_type, "text": content}] if isinstance(content, str) else list(content or [])

@@ -1,0 +1,86 @@
+"""Recognises media blocks and prices them by pixels or pages, never by base64 length."""
+
+import base64
+import io
+import math
+import re
+from typing import Any
+
+from backscroll.core.entries import Part, Path
+from backscroll.jsonio import Json
+
+KINDS = {
+    "image": "image", "image_url": "image", "input_image": "image", "computer_screenshot": "image",
+    "document": "file", "file": "file", "input_file": "file",
+    "input_audio": "audio", "audio_url": "audio", "video_url": "video",
+}  # fmt: skip
+_UNKNOWN_TOKENS = 1_600
+_PAGE_TOKENS = 3_000
+_HEADER_CHARS = 200_000
+_DATA_URL = re.compile(r"data:([\w.+/-]{0,100})[^,]{0,100};base64,")
+
+
+def payload(block: Json) -> tuple[str, str]:
+    """The media type and base64 text of inline media, or empty strings."""
+    inner = block.get("source") or block.get(block["type"])
+    for holder in (inner, block):
+        if not isinstance(holder, dict):
+            holder = {"url": holder}
+        for key in ("data", "url", "image_url", "file_data"):
+            value = holder.get(key)
+            if isinstance(value, str) and (found := _DATA_URL.match(value)):
+                return found[1], value[found.end() :]
+            if isinstance(value, str) and key in ("data", "file_data") and holder.get("type") != "text":
+                return str(holder.get("media_type") or holder.get("format") or ""), value
+    return "", ""
+
+
+def media_part(block: Json, path: Path | None) -> Part:
+    kind = KINDS[block["type"]]
+    media_type, data = payload(block)
+    details, tokens = [media_type[:100]], _UNKNOWN_TOKENS
+    if data and kind == "image" and (size := _dimensions(data)):
+        details.append(f"{size[0]}x{size[1]}")
+        tokens = _image_tokens(block, *size)
+    elif data and kind == "file":
+        pages = len(re.findall(rb"/Type\s*/Page\b", _decoded(data)))
+        tokens = pages * _PAGE_TOKENS if pages else max(_PAGE_TOKENS, len(data) // 100)
+    elif data and kind != "image":
+        tokens = max(100, len(data) // 1_000)
+    if "low" in (block.get("detail"), _field(block, "image_url", "detail")):
+        tokens = 85
+    name = block.get("title") or block.get("filename") or _field(block, "file", "filename")
+    details += [str(name)[:100] if name else "", f"{len(data) * 3 // 4096:,} KB" if data else "linked"]
+    text = f"{kind} ({', '.join(filter(None, details))})"
+    return Part("media", text, (path,) if path else (), name=kind, size=len(data), tokens=tokens)
+
+
+def _field(block: Json, outer: str, inner: str) -> Any:
+    holder = block.get(outer)
+    return holder.get(inner) if isinstance(holder, dict) else None
+
+
+def _decoded(data: str) -> bytes:
+    try:
+        return base64.b64decode(data + "==")
+    except ValueError:
+        return b""
+
+
+def _dimensions(data: str) -> tuple[int, int] | None:
+    import imagesize
+
+    header = _decoded(data[:_HEADER_CHARS])
+    if not header.startswith((b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF")):
+        return None
+    try:
+        width, height = imagesize.get(io.BytesIO(header))
+    except Exception:  # A damaged image is the provider's to refuse.
+        return None
+    return (int(width), int(height)) if width > 0 and height > 0 else None
+
+
+def _image_tokens(block: Json, width: int, height: int) -> int:
+    if block["type"] == "image":
+        return min(4_784, math.ceil(width / 28) * math.ceil(height / 28))
+    return max(255, round(1.2 * min(2_500, math.ceil(width / 32) * math.ceil(height / 32))))

@@ -1,0 +1,100 @@
+"""OpenAI Responses."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from backscroll.core.entries import Entry, Part, Path, Role
+from backscroll.jsonio import Json
+from backscroll.wire import media
+from backscroll.wire.base import Call, Wire
+from backscroll.wire.blocks import at_path, call_part, content_parts, expect, opaque, text_in
+from backscroll.wire.chat import ROLES, role_of
+
+
+class Responses(Wire):
+    name = "responses"
+    key = "input"
+    allowance_keys = ("max_output_tokens",)
+
+    def parse(self, item: Json, where: str) -> Entry:
+        kind = item.get("type") or ("item_reference" if "id" in item and "role" not in item else "message")
+        role, parts = self._read(item, expect(kind, str, where, ("type",)), where)
+        standing = role == "system" or kind in ("compaction", "additional_tools") or "config" in kind
+        return Entry(0, role, parts, item, joins=True, standing=standing)
+
+    def _read(self, item: Json, kind: str, where: str) -> tuple[Role, list[Part]]:
+        def text(key: str) -> str:
+            return str(expect(item.get(key), str, where, (key,)))
+
+        if kind == "message":
+            role = role_of(item, where, ROLES)
+            if item.get("content") is None:
+                text("content")
+            return role, content_parts(item["content"], "text", where, ("content",))
+        if kind == "reasoning":
+            return "model", [Part("reasoning", text_in([item.get("summary"), item.get("content")]))]
+        if kind == "function_call":
+            call = call_part(text("name"), text("call_id"), item.get("arguments"), ("arguments",))
+            call.open = bool(item.get("async"))
+            return "model", [call]
+        if kind == "custom_tool_call":
+            call = Part("call", text("input"), (("input",),), text("name"), text("call_id"), freeform=True)
+            call.open = bool(item.get("async"))
+            return "model", [call]
+        if kind in ("function_call_output", "custom_tool_call_output"):
+            parts = content_parts(item.get("output"), "result", where, ("output",))
+            parts[0].call_id = text("call_id")
+            return "tool", parts
+        return self._read_other(item, kind)
+
+    def _read_other(self, item: Json, kind: str) -> tuple[Role, list[Part]]:
+        """Built-in tools each have their own shape, so we pair them but never invent their results."""
+        call_id = item.get("call_id")
+        if kind.endswith("_call") and isinstance(call_id, str):
+            shown = text_in({key: value for key, value in item.items() if key != "call_id"})
+            return "model", [Part("call", shown, name=kind[:-5], call_id=call_id, open=True, freeform=True)]
+        if kind.endswith("_call_output") and isinstance(call_id := call_id or item.get("id"), str):
+            output = item.get("output")
+            if isinstance(output, dict) and output.get("type") == "computer_screenshot":
+                return "tool", [Part("result", call_id=call_id), media.media_part(output, None)]
+            paths = tuple(_output_paths(output))
+            return "tool", [Part("result", "\n".join(at_path(item, path) for path in paths), paths, call_id=call_id)]
+        if kind == "image_generation_call" and isinstance(item.get("result"), str):
+            return "model", [media.media_part({"type": "input_image", "data": item["result"]}, None)]
+        if kind == "compaction":
+            return "other", [Part("checkpoint", name=kind)]
+        if kind == "item_reference":
+            return "model", [Part("opaque", name=kind, open=True)]
+        if kind.endswith(("_call", "_request", "_list_tools")):
+            return "model", [opaque(item)]
+        return "tool" if kind.endswith(("_output", "_response")) else "other", [opaque(item)]
+
+    def tool(self, name: str, description: str, schema: Json) -> Json:
+        return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
+
+    def read_call(self, call: Json) -> Call | None:
+        if call.get("type") != "function_call":
+            return None
+        return Call(str(call.get("call_id", "")), str(call.get("name")), call.get("arguments"))
+
+    def result(self, call_id: str, text: str, media: Sequence[Json] = ()) -> Json:
+        output = [self.text_block(text), *media] if media else text
+        return {"type": "function_call_output", "call_id": call_id, "output": output}
+
+    def repair(self, call: Part, text: str) -> Json:
+        return super().repair(call, text) | ({"type": "custom_tool_call_output"} if call.freeform else {})
+
+    def text_block(self, text: str) -> Json:
+        return {"type": "input_text", "text": text}
+
+    def held_by_provider(self, request: Json) -> bool:
+        return bool(request.get("previous_response_id") or request.get("conversation"))
+
+
+def _output_paths(output: Any) -> Iterator[Path]:
+    if isinstance(output, str):
+        yield ("output",)
+    elif isinstance(output, list):
+        for at, each in enumerate(output):
+            streams = ("stdout", "stderr") if isinstance(each, dict) else ()
+            yield from (("output", at, key) for key in streams if isinstance(each.get(key), str))
