@@ -1,0 +1,96 @@
+"""Many conversations on one store and one set of options. Adapters and the proxy each own one."""
+
+import contextlib
+import shutil
+import threading
+import weakref
+from collections import OrderedDict
+from typing import Any
+
+from backscroll.conversation.options import Options, configure
+from backscroll.conversation.session import Session
+from backscroll.conversation.stepping import DivergedError
+from backscroll.conversation.tracker import Match
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.errors import InvalidRequestError
+from backscroll.log.tree import ROOT
+from backscroll.recall.files import folder_for
+from backscroll.store import open_store
+from backscroll.store.base import ConflictError
+from backscroll.wire.identity import digest_of
+from backscroll.wire.request import read_request
+
+MAX_ID = 512
+_LIVE_SESSIONS = 128
+
+
+class Engine:
+    def __init__(self, options: Options, *, shared: bool = True) -> None:
+        """`shared` says that its listeners hear more than one conversation."""
+        self.config = configure(options)
+        self.store = open_store(self.config.settings.store)
+        self._shared = shared
+        self._lock = threading.Lock()
+        self._sessions: weakref.WeakValueDictionary[str, Session] = weakref.WeakValueDictionary()
+        self._recent: OrderedDict[str, Session] = OrderedDict()
+        self._temporary: set[str] = set()
+
+    def session(self, name: str) -> Session:
+        check_id(name)
+        with self._lock:
+            session = self._sessions.get(name) or Session(self.store, name, self.config, shared=self._shared)
+            self._sessions[name] = self._recent[name] = session
+            self._recent.move_to_end(name)
+            if len(self._recent) > _LIVE_SESSIONS:
+                self._recent.popitem(last=False)
+            if self.config.settings.temporary:
+                self._temporary.add(name)
+            return session
+
+    def route(self, body: Any, hints: Hints, tenant: str = "") -> tuple[Session, Turn]:
+        """Fit a request that has no id. Its conversation is named after the item where it parted from all others."""
+        request = read_request(body, hints.wire or self.config.settings.wire)
+        first = len(request.leading)
+        opening = Match(request, ROOT, first, first).identify(first) if request.items else b""
+        session = self.session(_derived_name(tenant, opening))
+        while True:
+            try:
+                return session, session.prepare(request, hints, kind="linear")
+            except DivergedError as diverged:
+                session = self._fork(session, diverged.match)
+
+    def _fork(self, parent: Session, match: Match) -> Session:
+        """The conversation for a history that leaves `parent`. A new one starts with the decisions that they share."""
+        name = _derived_name(f"{parent.log.name}/{match.tip}", match.identify(match.index))
+        if self.store.find(name) is None:
+            with parent.lock:
+                entries = [record.seq for record in parent.log.records() if record.kind == "entry"]
+                secret = parent.log.secret or ""
+            # Each of these conversations is one line, so the entry after the shared ones is the next in number.
+            if match.tip and len(entries) > match.tip:
+                with contextlib.suppress(ConflictError):
+                    self.store.fork(secret, name, entries[match.tip] - 1)
+        return self.session(name)
+
+    def close(self) -> None:
+        with self._lock:
+            for session in self._sessions.values():
+                session.closed = True
+            temporary, self._temporary = self._temporary, set()
+            self._recent.clear()
+        try:
+            for name in temporary:
+                self.store.delete(name)
+                if (files := self.config.files) and not files.write:
+                    shutil.rmtree(folder_for(files, name), ignore_errors=True)
+        finally:
+            self.store.close()
+
+
+def check_id(name: Any) -> None:
+    if not isinstance(name, str) or not name or len(name) > MAX_ID or not name.isprintable():
+        raise InvalidRequestError(f"a conversation id must be 1 to {MAX_ID} printable characters")
+
+
+def _derived_name(scope: str, digest: bytes) -> str:
+    return "auto-" + digest_of(scope.encode("utf-8", "surrogatepass") + digest)[:12].hex()

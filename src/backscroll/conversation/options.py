@@ -1,0 +1,78 @@
+"""The options that a Conversation, `wrap` and every adapter take."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypedDict
+
+from backscroll.core.entries import Counter
+from backscroll.core.policy import Policy
+from backscroll.errors import SettingsError
+from backscroll.log.redaction import Redact
+from backscroll.recall.files import Files
+from backscroll.settings.model import Settings, load_settings
+from backscroll.summary.writer import Summarizer, Writer
+from backscroll.telemetry.events import Listener
+from backscroll.tokens.estimate import counter_from
+
+WireName = Literal["chat", "responses", "anthropic"]
+
+
+class Options(TypedDict, total=False):
+    store: str | os.PathLike[str] | None
+    window: int | None
+    policy: str | Policy | None
+    pins: Sequence[str] | None
+    summarizer: Summarizer | Mapping[str, Any] | None
+    on_event: Listener | None
+    wire: WireName | None
+    counter: Callable[[str], int] | str | None
+    files: str | os.PathLike[str] | Files | None
+    redact: Redact | None
+    temporary: bool | None
+    settings: str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Config:
+    """The options, checked and merged with the settings."""
+
+    settings: Settings
+    policy: Policy
+    count: Counter
+    writer: Writer | None
+    files: Files | None
+    redact: Redact | None
+    listeners: list[Listener]
+
+
+def configure(options: Options) -> Config:
+    given: dict[str, Any] = dict(options)
+    if unknown := sorted(given.keys() - Options.__annotations__.keys()):
+        raise SettingsError(f"unknown option {unknown[0]!r}; the options are {', '.join(Options.__annotations__)}")
+    on_event, redact = _function(given, "on_event"), _function(given, "redact")
+    summarizer = given.pop("summarizer") if callable(given.get("summarizer")) else None
+    counter = None if isinstance(given.get("counter"), str) else given.pop("counter", None)
+    files = given.pop("files") if isinstance(given.get("files"), Files) else None
+    if isinstance(given.get("pins"), str):
+        given["pins"] = [given["pins"]]
+    path = given.pop("settings", None)
+    settings, policy = load_settings(given, path)
+    count = counter_from(settings.counter if counter is None else counter)
+    summarizer = summarizer or settings.summarizer
+    return Config(
+        settings,
+        policy,
+        count,
+        Writer(summarizer, policy, count) if summarizer and policy.summary != "off" else None,
+        files or (Files(**settings.files.model_dump()) if settings.files else None),
+        redact,
+        [on_event] if on_event else [],
+    )
+
+
+def _function(given: dict[str, Any], name: str) -> Any:
+    value = given.pop(name, None)
+    if value is not None and not callable(value):
+        raise SettingsError(f"{name}: expected a function")
+    return value

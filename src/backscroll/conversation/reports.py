@@ -1,0 +1,90 @@
+"""Words the events of one step."""
+
+from backscroll.core.draft import Draft
+from backscroll.core.plan import Compaction
+from backscroll.core.policy import state_of
+from backscroll.core.text import PLACEHOLDER, one_line
+from backscroll.jsonio import Json
+from backscroll.telemetry.events import warning
+
+
+def status(draft: Draft, layer: str | None = None, tokens: int | None = None) -> Json:
+    frame = draft.frame
+    used, budget = round((tokens or draft.tokens) * frame.scale), round(frame.budget * frame.scale)
+    ratio = used / budget
+    state = state_of(frame.policy, ratio)
+    return {
+        "type": "context.status",
+        "used": used,
+        "budget": budget,
+        "ratio": ratio,
+        "state": state,
+        "compact_layer": layer,
+    }
+
+
+def offloaded(before: Draft, after: Draft) -> list[Json]:
+    return [
+        {
+            "type": "offload",
+            "ref": spot.ref,
+            "kind": spot.part.kind,
+            "characters": len(spot.part.text),
+            "tokens": spot.part.tokens,
+        }
+        for entry in after.entries
+        for spot in entry.spots()
+        if spot.key in after.view.edits and spot.key not in before.view.edits
+    ]
+
+
+def compaction(before: Draft, result: Compaction, reason: str) -> Json:
+    """What leaves. Both hooks get this; the one after also gets the time taken."""
+    after, scale = result.draft, before.frame.scale
+    changed = {key for key, edit in after.view.edits.items() if before.view.edits.get(key) != edit}
+    last_call = next((each.name for each in reversed(before.rounds.exchanges) if each.call), None)
+    return {
+        "trigger": reason,
+        "focus": before.board.focus if reason in ("model", "caller") else "",
+        "last_call": last_call and one_line(last_call, 100),
+        "layers": [layer for layer, _ in result.rungs],
+        "tokens_before": round(before.tokens * scale),
+        "tokens_after": round(after.tokens * scale),
+        "bytes_offloaded": max(0, before.size - after.size),
+        "leaving": [entry.ref for entry in result.leaving],
+        "shortened": [spot.ref for entry in after.entries for spot in entry.spots() if spot.key in changed],
+    }
+
+
+def charter_shortened(result: Compaction) -> list[Json]:
+    words, draft = result.charter, result.draft
+    squeezed = [e.ref for e in draft.entries if e.from_user and any(s.key in draft.view.edits for s in e.spots("text"))]
+    if not words or not (words.shortened or words.left_out or squeezed):
+        return []
+    details = {"shortened": [*words.shortened, *squeezed][-100:], "left_out": words.left_out[-100:]}
+    return [{"type": "charter.shortened", **details, "left_out_count": len(words.left_out)}]
+
+
+def copied_placeholders(draft: Draft, after: int) -> list[Json]:
+    calls = (spot for entry in draft.entries if entry.number > after for spot in entry.spots("call"))
+    return [
+        warning("placeholder.copied", f"the model copied a placeholder into its call {spot.ref}", ref=spot.ref)
+        for spot in calls
+        if PLACEHOLDER in spot.part.text
+    ]
+
+
+def unknown_model(model: str, window: int) -> Json:
+    message = f"the window of model {model!r} is unknown, so {window:,} tokens is assumed; set window="
+    return warning("model.unknown", message, model=model, window=window)
+
+
+RECALL_UNAVAILABLE = warning(
+    "recall.unavailable",
+    "content left the request and the model has no way to read it back; add chat.tools(...) to the request's "
+    "tools and answer them with chat.answer(...), or set files= for an agent that has file tools",
+)
+HISTORY_UNMANAGED = warning(
+    "history.unmanaged",
+    "the provider holds this history, so the request passes through unmanaged; send the whole history instead",
+)

@@ -1,0 +1,299 @@
+"""One step: append what is new, decide the view, record the step, and only then hand out the request."""
+
+import bisect
+from collections.abc import Sequence
+from dataclasses import astuple, replace
+from typing import TYPE_CHECKING
+
+from backscroll import jsonio
+from backscroll.conversation import reports
+from backscroll.conversation.arrival import Arrival, arrive
+from backscroll.conversation.budget import Budget, budget_for, frame_for, read_preamble, recall_for, scaled
+from backscroll.conversation.planner import Planner
+from backscroll.conversation.tracker import Match
+from backscroll.conversation.turn import Measure, Turn
+from backscroll.core.draft import Draft, Frame
+from backscroll.core.entries import Entry
+from backscroll.core.layout import needs_repair
+from backscroll.core.plan import with_note
+from backscroll.core.rungs.fold import as_standing
+from backscroll.core.thinking import strip_thinking
+from backscroll.core.view import Board, View
+from backscroll.errors import CannotFitError, StoreError
+from backscroll.jsonio import Json
+from backscroll.log.branch import Branch
+from backscroll.log.log import Batch
+from backscroll.log.records import STEP_COLUMNS, Report, Step, encode_board, encode_view
+from backscroll.log.redaction import redact_value
+from backscroll.recall.files import folder_for
+from backscroll.telemetry.events import warning
+from backscroll.tokens.calibration import Calibration
+from backscroll.wire.breakpoints import SHORTEST_CACHED
+from backscroll.wire.identity import Marker
+from backscroll.wire.render import Sent, render
+from backscroll.wire.request import PREAMBLE_KEYS, Request
+
+if TYPE_CHECKING:
+    from backscroll.conversation.session import Session
+
+
+class DivergedError(Exception):
+    """A history left the one line that its conversation may have."""
+
+    def __init__(self, match: Match) -> None:
+        self.match = match
+
+
+class Stepping:
+    def __init__(self, session: "Session", request: Request, planner: Planner, kind: str) -> None:
+        self.session, self.request, self.planner, self.kind = session, request, planner, kind
+        self.log, self.config, self.retry = session.log, session.config, planner.retry
+        self.preamble = session.preamble = read_preamble(request, self.config, session.preamble)
+
+    def run(self) -> Turn:
+        log, session = self.log.refresh(), self.session
+        budget, frame = self._frame()
+        arrival = self._arrive()
+        if (files := self.config.files) and (
+            mirror := (folder_for(files, log.name), not files.write)
+        ) not in log.mirrors:
+            arrival.batch.add("mirror", 0, mirror)  # Before any file is written, so that clean-up finds them all.
+        log.append(arrival.batch)
+        session.cache(arrival.entries)
+        match, tip = arrival.match, arrival.tip
+
+        batch, base = log.batch(), self._base(tip)
+        previous = log.step_at(base)
+        board_seq, board = self._board(batch, tip, base)
+        before = self._draft(frame, previous, tip, board)
+        branch = Branch(log, tip)
+        draft = self.planner.decide(before, branch, previous, self.preamble.identity, board_seq)
+        markers = self._markers(match, tip)
+        places = self._places_breakpoints(draft, markers)
+        indexes = self._indexes(match, tip, [*draft.standing, *draft.entries])
+        sent = self._render(draft, match, indexes, markers, places)
+
+        events = [*self._warnings(draft, budget), *self.planner.events]
+        step = self._record(batch, before, draft, previous, budget, markers, places, events)
+        log.append(batch)
+        log.remember(step.seq, step)
+        if step.view:
+            log.remember(step.view, draft.view)
+        self._remember(match, draft, tip)
+        session.warned.update(event["type"] for event in events)
+        session.emit(*events)
+        session.summaries.after_step(draft, branch, self.planner.compaction, self.planner.hints)
+        return self._turn(draft, sent, budget, indexes, step)
+
+    def run_unrecorded(self, error: StoreError) -> Turn:
+        """The store failed. Nothing new may be pointed at, so the last view gets the new items whole."""
+        budget, frame = self._frame()
+        arrival = self._arrive()
+        match, previous = arrival.match, self.log.step_at(arrival.match.tip)
+        board = _seeded(self.log.board(self.log.tree.boards[match.tip]), self._option_pins())
+        draft = self._draft(frame, previous, match.tip, board, arrival.entries)
+        noted = with_note(draft, self.log.board(draft.view.board))
+        if noted and (noted is not draft or not previous or previous.preamble != self.preamble.identity):
+            noted = strip_thinking(noted) if noted.view.alters or previous else noted
+        if noted is None or not noted.fits() or self.retry:
+            raise StoreError(f"the request needs compacting, which cannot be recorded: {error}") from error
+        self.session.emit(
+            warning("store.failed", f"this step is sent but not recorded: {error}"), reports.status(noted)
+        )
+        indexes = self._indexes(
+            match,
+            match.tip,
+            [*draft.standing, *draft.entries[: len(draft.entries) - len(arrival.entries)]],
+            match.index,
+        )
+        indexes |= {entry.number: match.index + at for at, entry in enumerate(arrival.entries)}
+        markers = {number: match.markers[index] for number, index in indexes.items() if index in match.markers}
+        sent = self._render(noted, match, indexes, markers, self._places_breakpoints(noted, markers))
+        return self._turn(noted, sent, budget, indexes, None)
+
+    def _frame(self) -> tuple[Budget, Frame]:
+        request, config, hints = self.request, self.config, self.planner.hints
+        learned = self.log.limits.get(request.model, {}) | (self.retry.learned if self.retry else {})
+        budget = budget_for(request, config, learned, hints.window)
+        fixed = round(self.preamble.tokens * self._calibration().scale)
+        if fixed >= budget.tokens:
+            raise CannotFitError(
+                f"the system prompt and tools take {fixed:,} tokens, but a window of {budget.window:,} less an "
+                f"output allowance of {budget.allowance:,} leaves {budget.tokens:,}"
+            )
+        folder = folder_for(config.files, self.log.name) if config.files else ""
+        recall = self.planner.recall(recall_for(self.preamble, folder=folder, handle=hints.handle))
+        return budget, frame_for(request, config, self.preamble, budget, recall, learned)
+
+    def _calibration(self) -> Calibration:
+        return (self.retry and self.retry.calibration) or self.log.calibration(self.request.model)
+
+    def _arrive(self) -> Arrival:
+        match = self.session.tracker.locate(self.request, self.log.tree)
+        if self.kind == "linear" and match.index < len(self.request.items) and self.log.tree.has_children(match.tip):
+            raise DivergedError(match)
+        return arrive(match, self.log, self.config, inherits=self.kind == "named")
+
+    def _option_pins(self) -> list[str]:
+        return list(redact_value(list(self.config.settings.pins), self.config.redact))
+
+    def _base(self, tip: int) -> int:
+        """The entry whose decisions this step continues. A caller that rewound may be repeating known entries."""
+        tree, head = self.log.tree, self.log.head
+        if tree.last_steps[tip] >= tree.last_steps[head] or not tree.descends(tip, head):
+            return tip
+        before = self.log.step_at(tree.parents[tip])
+        return head if before and before.tip == head else tip
+
+    def _board(self, batch: Batch, tip: int, base: int) -> tuple[int, Board]:
+        seq = max(self.log.tree.boards[tip], self.log.tree.boards[base])
+        board = self.log.board(seq)
+        if (seeded := _seeded(board, self._option_pins())) is board and seq == self.log.tree.boards[tip]:
+            return seq, board
+        return batch.add("board", tip, digest=batch.blob(encode_board(seeded))), seeded
+
+    def _draft(
+        self, frame: Frame, previous: Step | None, tip: int, board: Board, unrecorded: Sequence[Entry] = ()
+    ) -> Draft:
+        view, entries = self.log.view(previous.view) if previous else View(), self.session.entries
+        path = self.log.tree.path(tip)
+        draft = Draft(
+            frame,
+            view,
+            [*entries(path[bisect.bisect(path, view.folded) :]), *unrecorded],
+            [as_standing(entry) for entry in entries(view.standing)],
+            entries([view.thinking_carried])[0] if view.thinking_carried else None,
+            board,
+        )
+        return draft.framed(scaled(frame, self._calibration().apply(draft.tokens, self._epoch(view)) / draft.tokens))
+
+    def _epoch(self, view: View) -> str:
+        return f"{view.compactions}.{view.folded}.{view.thinking_stale}.{self.preamble.identity[:6]}"
+
+    def _indexes(self, match: Match, tip: int, entries: Sequence[Entry], end: int | None = None) -> dict[int, int]:
+        """Where each entry is in the request, whose items before `end` finish at `tip`."""
+        depths = self.log.tree.depths
+        shift = (len(self.request.items) if end is None else end) - 1 - depths[tip]
+        return {entry.number: index for entry in entries if (index := depths[entry.number] + shift) >= match.first}
+
+    def _markers(self, match: Match, tip: int) -> dict[int, list[Marker]]:
+        path = self.log.tree.path(tip) if match.markers else []
+        last = len(self.request.items)
+        return {path[index - last]: found for index, found in match.markers.items() if index >= match.first}
+
+    def _places_breakpoints(self, draft: Draft, markers: dict[int, list[Marker]]) -> bool:
+        wanted = self.request.wire.name == "anthropic" and draft.frame.policy.cache_breakpoints
+        has_own = markers or self.preamble.has_markers or self.request.fields.get("cache_control")
+        return wanted and not has_own and draft.tokens >= SHORTEST_CACHED
+
+    def _render(
+        self, draft: Draft, match: Match, indexes: dict[int, int], markers: dict[int, list[Marker]], places: bool
+    ) -> Sent:
+        def source(entry: Entry) -> Json:
+            index = indexes.get(entry.number)
+            # Our own copy must never reach a caller, who might change it.
+            return jsonio.plain(entry.item, "item") if index is None else match.item(index)
+
+        return render(self.request, draft, source, markers, place_breakpoints=places)
+
+    def _warnings(self, draft: Draft, budget: Budget) -> list[Json]:
+        found = [reports.unknown_model(self.request.model, budget.window)] if budget.is_guess else []
+        if (draft.view.folded or draft.view.edits) and not draft.frame.recall.available:
+            found.append(reports.RECALL_UNAVAILABLE)
+        return [event for event in found if event["type"] not in self.session.warned]
+
+    def _record(
+        self,
+        batch: Batch,
+        before: Draft,
+        draft: Draft,
+        previous: Step | None,
+        budget: Budget,
+        markers: dict[int, list[Marker]],
+        places: bool,
+        events: list[Json],
+    ) -> Step:
+        request, tip, sent = self.request, draft.entries[-1].number, previous.tip if previous else 0
+        if self.retry:
+            batch.add("limit", tip, {"model": request.model, **self.retry.learned})
+            if self.retry.calibration:
+                batch.add("usage", tip, Report(0, request.model, (), astuple(self.retry.calibration)))
+        view_seq = previous.view if previous else 0
+        if draft.view != before.view:
+            view_seq = batch.add("view", tip, digest=batch.blob(encode_view(draft.view, before.view, view_seq)))
+        if not previous or previous.preamble_blob != self.preamble.digest:
+            batch.blobs[self.preamble.digest] = self.preamble.stored
+        options = {key: None if key in PREAMBLE_KEYS else value for key, value in request.fields.items()}
+        options_blob = batch.blob(redact_value(options, self.config.redact))
+        if previous and previous.options_blob == options_blob.hex():
+            del batch.blobs[options_blob]
+        step = Step(
+            seq=0,
+            tip=tip,
+            time=0.0,
+            preamble_blob=self.preamble.digest,
+            wire=request.wire.name,
+            model=request.model,
+            options_blob=options_blob.hex(),
+            preamble=self.preamble.identity,
+            view=view_seq,
+            markers=[[number, *marker] for number, found in markers.items() for marker in found],
+            placed_breakpoints=places,
+            altered=draft.view.alters or needs_repair(draft),
+            window=budget.window,
+            budget=budget.tokens,
+            used=round(draft.tokens * draft.frame.scale),
+            counted=draft.tokens,
+            system=self.preamble.system,
+            tools=self.preamble.tools,
+            charter=sum(section.tokens for section in draft.view.front if section.kind == "charter"),
+            digest=sum(section.tokens for section in draft.view.front if section.kind == "digest"),
+            history=(previous.history if previous else 0) + sum(e.tokens for e in before.entries if e.number > sent),
+        )
+        seq = batch.add("step", tip, step[STEP_COLUMNS:], step.preamble_blob)
+        step = step._replace(seq=seq, time=batch.records[-1].time)
+        for event in events:
+            batch.add("event", tip, event)
+        return step
+
+    def _remember(self, match: Match, draft: Draft, tip: int) -> None:
+        tree, view = self.log.tree, draft.view
+        needed = [*view.standing, *(entry.number for entry in draft.entries), *filter(None, [view.thinking_carried])]
+        self.session.keep_only(needed)
+        path, shift = tree.path(tip), len(self.request.items) - 1 - tree.depths[tip]
+        depths = [tree.depths[number] for number in (*view.standing, *view.quoted)]
+        quoted = (depth + shift for depth in depths if depth <= len(path))
+        match.tip = tip
+        self.session.tracker.remember(match, tree, len(draft.entries), quoted)
+
+    def _turn(self, draft: Draft, sent: Sent, budget: Budget, indexes: dict[int, int], step: Step | None) -> Turn:
+        measure = Measure(
+            step.seq if step else 0,
+            step.tip if step else 0,
+            self.request.model,
+            draft.tokens,
+            round(draft.tokens * draft.frame.scale),
+            self._epoch(draft.view),
+            sum(spot.part.tokens for spot in draft.media),
+            self.preamble.tools,
+        )
+        size, hints = draft.size + len(self.preamble.data), self.planner.hints
+        return Turn(
+            self.request,
+            sent.body,
+            hints,
+            sent.rendered,
+            indexes,
+            measure,
+            budget,
+            step,
+            size,
+            len(draft.media),
+            self.retry,
+        )
+
+
+def _seeded(board: Board, pins: Sequence[str]) -> Board:
+    if not (new := [pin for pin in pins if pin not in board.seeded]):
+        return board
+    return replace(board, pins=tuple(dict.fromkeys((*board.pins, *new))), seeded=(*board.seeded, *new))

@@ -1,0 +1,1 @@
+"""Thin doors from SDKs and frameworks to the engine."""

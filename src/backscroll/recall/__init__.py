@@ -1,0 +1,1 @@
+"""The history tools, and the files that mirror a history for agents with file tools."""

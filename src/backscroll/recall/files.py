@@ -1,0 +1,107 @@
+"""Mirrors steps as plain files, for agents that read and grep with their own tools."""
+
+import hashlib
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from backscroll import jsonio
+from backscroll.core.entries import Entry, Spot
+from backscroll.core.rounds import Exchange, rounds_of
+from backscroll.core.step_files import LONG_TEXT, file_stems, has_text_file
+from backscroll.core.text import readable
+from backscroll.errors import SettingsError
+from backscroll.jsonio import Json
+from backscroll.wire.blocks import at_path
+
+
+@dataclass(frozen=True)
+class Files:
+    """Where steps are mirrored. Each conversation gets a folder under `path`, which is the path that the agent sees.
+
+    `write(path, text)` replaces writing to the local disk, for sandboxes. `extra` is added to each step's file.
+    """
+
+    path: str | os.PathLike[str]
+    write: Callable[[str, str], object] | None = field(default=None, kw_only=True)
+    every_step: bool = field(default=False, kw_only=True)
+    extra: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, str | os.PathLike) or not os.fspath(self.path):
+            raise SettingsError("files: expected a folder's path, or Files(path, write=...)")
+        if self.write is not None and not callable(self.write):
+            raise SettingsError("files: write must be a function of a path and a text")
+        jsonio.plain(self.extra, "files: extra")
+
+
+def folder_for(files: Files, conversation: str) -> str:
+    """An id can be any text, so only a plain one names a folder as it is."""
+    name = conversation
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,79}", name):
+        digest = hashlib.sha256(conversation.encode("utf-8", "surrogatepass")).hexdigest()[:12]
+        name = f"{re.sub(r'[^A-Za-z0-9_-]+', '_', conversation)[:40].strip('_-') or 'id'}.{digest}"
+    root = os.fspath(files.path) if files.write else os.path.abspath(os.path.expanduser(files.path))
+    return f"{root.rstrip('/')}/{name}"
+
+
+def mirror(files: Files, conversation: str, entries: Sequence[Entry], wanted: Collection[int]) -> None:
+    """Write the steps that hold the `wanted` entries. `entries` are whole rounds around them."""
+    rounds = rounds_of(entries)
+    stems = file_stems(entries, rounds)
+    groups: dict[str, list[Spot]] = {}
+    for entry in entries:
+        for spot in entry.spots():
+            groups.setdefault(stems[spot.key], []).append(spot)
+    exchanges = {stems[exchange.last.key]: exchange for exchange in rounds.exchanges}
+    write, folder = files.write or _write_locally, folder_for(files, conversation)
+    for stem, spots in groups.items():
+        if not any(spot.entry.number in wanted for spot in spots):
+            continue
+        texts = {"txt": "\n".join(spot.part.text for spot in spots if has_text_file(spot))}
+        texts["input.txt"] = "\n".join(
+            readable(s.part) for s in spots if s.part.kind == "call" and len(s.part.text) > LONG_TEXT
+        )
+        step = _step(spots, exchanges.get(stem)) | {"conversation_id": conversation}
+        step |= {key: value for key, value in jsonio.plain(files.extra, "extra").items() if key not in step}
+        texts["json"] = json.dumps(step, ensure_ascii=False, indent=2) + "\n"
+        for ending, text in texts.items():
+            if text:
+                write(f"{folder}/{stem}.{ending}", jsonio.encodable(text))
+
+
+def _step(spots: list[Spot], exchange: Exchange | None) -> Json:
+    def joined(*kinds: str, role: str | None = None) -> str:
+        return "\n".join(s.part.text for s in spots if s.part.kind in kinds and role in (None, s.entry.role))
+
+    given = exchange.input if exchange else ""
+    step = {
+        "step": spots[-1].entry.step,
+        "refs": [spot.ref for spot in spots],
+        "thought": joined("thinking", "reasoning", "text", role="model"),
+        "action": exchange.name if exchange else None,
+        "input": given if (parsed := jsonio.parse(given)) is None else parsed,
+        "observation": joined("result", "opaque"),
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+    if message := "\n".join(s.part.text for s in spots if s.part.kind == "text" and s.entry.role != "model"):
+        step["message"] = message
+    if found := [s for s in spots if s.part.kind == "media"]:
+        step["media"] = [at_path(s.entry.item, s.part.paths[0]) if s.part.paths else s.entry.item for s in found]
+    return step
+
+
+def _write_locally(path: str, text: str) -> None:
+    folder = Path(path).parent
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # A reader never sees half a file, and the temporary file's mode is private.
+    with tempfile.NamedTemporaryFile("wb", dir=folder, prefix=".", delete=False) as partial:
+        partial.write(text.encode())
+    os.replace(partial.name, path)

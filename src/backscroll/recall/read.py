@@ -1,0 +1,83 @@
+"""Resolves a reference on a branch and reads it back exactly, a page at a time."""
+
+import re
+from typing import NamedTuple
+
+from backscroll.core.entries import REF, Spot
+from backscroll.core.text import one_line, readable
+from backscroll.errors import InvalidRequestError, NotFoundError
+from backscroll.log.branch import Branch
+from backscroll.recall.describe import label, shown, transcript
+
+_RANGE = re.compile(r"m(\d{1,9})(?:\.\d+)?\s*[-–]\s*m?(\d{1,9})(?:\.\d+)?")
+_SUMMARY = re.compile(r"s(\d{1,9})")
+
+
+class Original(NamedTuple):
+    ref: str
+    source: str
+    text: str
+    media: list[Spot]
+
+
+class Page(NamedTuple):
+    text: str
+    offset: int
+    line: int
+
+
+def numbers_in(branch: Branch, ref: str) -> list[int]:
+    ref = ref.strip()
+    if span := _RANGE.fullmatch(ref):
+        numbers = [number for number in branch.lineage if int(span[1]) <= number <= int(span[2])]
+    else:
+        single = REF.fullmatch(ref)
+        numbers = [int(single[1])] if single and int(single[1]) in branch.members else []
+    if not numbers:
+        raise _unknown(ref)
+    return numbers
+
+
+def original(branch: Branch, ref: str) -> Original:
+    ref = ref.strip()
+    if summary := _SUMMARY.fullmatch(ref):
+        if int(summary[1]) not in branch.summary_numbers:
+            raise _unknown(ref)
+        (found,) = branch.log.summaries([int(summary[1])])
+        return Original(ref, f"summary of m{found.first}-m{found.last}", found.text, [])
+    numbers = numbers_in(branch, ref)
+    if not (single := REF.fullmatch(ref)):
+        return Original(ref, f"{len(numbers)} items", "\n".join(transcript(branch.log.entries(numbers))), [])
+    (entry,) = branch.log.entries(numbers, media=True)
+    if single[2] and not 1 <= int(single[2]) <= len(entry.parts):
+        raise _unknown(ref)
+    spots = [Spot(entry, int(single[2]) - 1)] if single[2] else list(shown(entry))
+    media = [spot for spot in spots if spot.part.kind == "media"]
+    if len(spots) == 1:
+        return Original(ref, label(spots[0]), readable(spots[0].part), media)
+    return Original(ref, f"{len(spots)} parts", "\n".join(transcript([entry])), media)
+
+
+def page(text: str, chars: int, *, offset: int | None, line: int | None, lines: int | None) -> Page:
+    start = offset or 0
+    if line and not offset:
+        start = _after_lines(text, 0, line - 1)
+    if start and start >= len(text):
+        size = f"{len(text):,} characters in {text.count(chr(10)) + 1:,} lines"
+        raise InvalidRequestError(f"that is past the end: the text has {size}")
+    end = min(start + chars, _after_lines(text, start, lines) if lines else len(text))
+    if line and end < len(text) and text[end - 1] != "\n":
+        end = text.rfind("\n", start, end) + 1 or end
+    return Page(text[start:end], start, text.count("\n", 0, start) + 1)
+
+
+def _after_lines(text: str, start: int, lines: int) -> int:
+    for _ in range(lines):
+        start = text.find("\n", start) + 1
+        if not start:
+            return len(text)
+    return start
+
+
+def _unknown(ref: str) -> NotFoundError:
+    return NotFoundError(f"nothing in this conversation has the reference {one_line(ref, 60)!r}; they look like m12")

@@ -1,0 +1,166 @@
+"""Searches a branch by scanning it. There is no index to outgrow the history or to keep deleted text."""
+
+import bisect
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from backscroll import jsonio
+from backscroll.core.entries import Entry, Spot
+from backscroll.core.recall import OWN_TOOLS
+from backscroll.core.text import readable
+from backscroll.errors import InvalidRequestError
+from backscroll.log.branch import Branch
+from backscroll.recall.describe import label
+
+MODES = ("literal", "regex", "ranked")
+REPLY_PREFIX = "[history "
+MAX_QUERY = 2_000
+_CONTEXT = 120
+_PER_PART = 3
+_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+
+Finder = Callable[[str], Iterator[tuple[int, int]]]
+
+
+class Hit(NamedTuple):
+    ref: str
+    source: str
+    line: int
+    offset: int
+    excerpt: str
+
+
+def search(branch: Branch, query: str, mode: str = "literal", limit: int = 10) -> list[Hit]:
+    """Newest first, or best first when ranked. Only a regex tells case apart."""
+    if not query.strip() or len(query) > MAX_QUERY:
+        raise InvalidRequestError(f"query must have between 1 and {MAX_QUERY:,} characters")
+    if mode not in MODES:
+        raise InvalidRequestError(f"mode must be one of {', '.join(MODES)}")
+    if mode == "ranked":
+        return _ranked(branch, query, limit)
+    find, needle = (_regex(query), b"") if mode == "regex" else (_literal(query), _needle(query))
+    hits: list[Hit] = []
+    for number, data in branch.log.raw(branch.lineage[::-1]):
+        if needle and not _may_hold(data, needle):
+            continue
+        for spot, text in _texts(branch, branch.log.entry_from(number, data)):
+            hits += _hits(spot, text, find)
+        if len(hits) >= limit:
+            break
+    return hits[:limit]
+
+
+def _texts(branch: Branch, entry: Entry) -> Iterator[tuple[Spot, str]]:
+    return ((spot, readable(spot.part)) for spot in entry.spots() if spot.part.text and not _is_echo(branch, spot))
+
+
+def _is_echo(branch: Branch, spot: Spot) -> bool:
+    """The model's own searches and their answers only repeat what is found elsewhere."""
+    part = spot.part
+    if part.kind == "call":
+        return part.name.endswith(OWN_TOOLS)
+    if part.kind != "result" or not part.text.startswith(REPLY_PREFIX):
+        return False
+    # Any tool can print that prefix, so look at the call.
+    end = bisect.bisect(branch.lineage, spot.entry.number)
+    calls = (
+        each.part
+        for entry in branch.log.entries(branch.lineage[max(0, end - 20) : end])
+        for each in entry.spots("call")
+    )
+    return any(call.call_id == part.call_id and call.name.endswith(OWN_TOOLS) for call in calls)
+
+
+def _needle(query: str) -> bytes:
+    """The longest piece of a query that JSON leaves unescaped and that bytes can compare without case."""
+    return max(re.findall(rf"[A-Za-z0-9_.:=(){{}}\[\]-]+|[{_CJK}]+", query), key=len, default="").lower().encode()
+
+
+def _may_hold(data: bytes, needle: bytes) -> bool:
+    return needle in data.lower() or (not needle.isascii() and b"\\u" in data)
+
+
+def _spellings(text: str) -> list[str]:
+    """A tool that returns JSON escapes the text in it."""
+    escaped = (json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
+    return list(dict.fromkeys((text, *escaped)))
+
+
+def _literal(query: str) -> Finder:
+    pattern = re.compile("|".join(map(re.escape, _spellings(query))), re.IGNORECASE)
+    return lambda text: (match.span() for match in pattern.finditer(text))
+
+
+def _regex(query: str) -> Finder:
+    import re2  # Linear time, whatever pattern a model writes.
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        pattern = re2.compile("(?m)" + jsonio.encodable(query), options)
+        quick = re2.compile(("(?m)" + jsonio.encodable(query)).encode(), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise InvalidRequestError(f"query is not a valid RE2 pattern: {cause}") from None
+
+    def find(text: str) -> Iterator[tuple[int, int]]:
+        if quick.search(text.encode("utf-8", "replace")):
+            yield from (match.span() for match in pattern.finditer(jsonio.encodable(text)))
+
+    return find
+
+
+def _hits(spot: Spot, text: str, find: Finder) -> list[Hit]:
+    hits: list[Hit] = []
+    shown_until = -1
+    for start, end in find(text):
+        if start > shown_until:
+            first = max(text.rfind("\n", 0, start) + 1, start - _CONTEXT)
+            end = min(end, start + 4 * _CONTEXT)
+            line_end = text.find("\n", end, end + _CONTEXT)
+            shown_until = end + _CONTEXT if line_end < 0 else line_end
+            hits.append(Hit(spot.ref, label(spot), text.count("\n", 0, start) + 1, start, text[first:shown_until]))
+            if len(hits) == _PER_PART:
+                break
+    return hits
+
+
+def _terms(query: str) -> list[str]:
+    """Words, and overlapping pairs of characters for scripts without spaces."""
+    terms = []
+    for run in re.findall(rf"[{_CJK}]+|[^\W{_CJK}]+", query.lower()) or [query.strip()]:
+        is_cjk = re.match(f"[{_CJK}]{{2}}", run)
+        terms += [run[at : at + 2] for at in range(len(run) - 1)] if is_cjk else [run]
+    return list(dict.fromkeys(terms))[:16]
+
+
+def _ranked(branch: Branch, query: str, limit: int) -> list[Hit]:
+    """BM25 over the stored bytes, so that only the best entries need parsing."""
+    terms = _terms(jsonio.encodable(query))
+    cased = [{s.encode() for form in (term, term.title()) for s in _spellings(form)} for term in terms]
+    needles = [{needle.lower() for needle in each} for each in cased]
+    rows, total_size = [], 0
+    for number, data in branch.log.raw(branch.lineage):
+        lower = data.lower()
+        total_size += len(data)
+        counts = [sum(map(lower.count, each)) for each in needles]
+        if any(counts):
+            rows.append((number, len(data), counts))
+    entries = len(branch.lineage)
+    rarity = [math.log(1 + entries / (sum(bool(row[2][at]) for row in rows) + 0.5)) for at in range(len(terms))]
+
+    def score(row: tuple[int, int, list[int]]) -> tuple[float, int]:
+        damping = 1.2 * (0.7 + 0.3 * min(8, row[1] * entries / total_size))
+        return sum(weight * n / (n + damping) for weight, n in zip(rarity, row[2], strict=True)), row[0]
+
+    rarest_first = [_literal(term) for _, term in sorted(zip(rarity, terms, strict=True), reverse=True)]
+    hits: list[Hit] = []
+    for entry in branch.log.entries([row[0] for row in sorted(rows, key=score, reverse=True)[: limit * 5]]):
+        texts = list(_texts(branch, entry))
+        found = (hit for find in rarest_first for spot, text in texts for hit in _hits(spot, text, find))
+        if hit := next(found, None):
+            hits.append(hit)
+    return hits[:limit]

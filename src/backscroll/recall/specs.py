@@ -1,0 +1,59 @@
+"""What the model is told about each tool."""
+
+from backscroll.core.recall import LIST, READ, SEARCH
+from backscroll.jsonio import Json
+
+PIN, COMPACT = "pin_note", "compact_conversation"
+
+
+def _schema(required: list[str], **properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def _text(description: str, **more: object) -> Json:
+    return {"type": "string", "description": description, **more}
+
+
+def _number(description: str) -> Json:
+    return {"type": "integer", "description": description}
+
+
+SPECS: dict[str, tuple[str, Json]] = {
+    SEARCH: (
+        "Search this conversation's whole history, including what was shortened or has left the context.",
+        _schema(
+            ["query"],
+            query=_text("Text to find."),
+            mode={"type": "string", "enum": ["literal", "regex", "ranked"]},
+            limit=_number("Most hits. Default 10."),
+        ),
+    ),
+    READ: (
+        "Read an original from this conversation's history exactly, a page at a time.",
+        _schema(
+            ["ref"],
+            ref=_text("A reference such as m12, m12.2, m3-m9 or s1."),
+            line=_number("First line, from 1."),
+            lines=_number("How many lines."),
+            offset=_number("First character, from 0."),
+            limit=_number("Most characters."),
+        ),
+    ),
+    LIST: (
+        "List this conversation's history, one line for each message, call and result.",
+        _schema(
+            [],
+            ref=_text("A range such as m1-m90. Default: the latest."),
+            role={"type": "string", "enum": ["user", "assistant", "tool"]},
+            limit=_number("Most items. Default 40."),
+        ),
+    ),
+    PIN: (
+        "Pin a short note of your own, so that it stays in context however long the conversation gets.",
+        _schema(["note"], note=_text("What to keep, in a sentence or two.")),
+    ),
+    COMPACT: (
+        "Move older work out of the context, for instance when one task is done. It stays in the history.",
+        _schema([], focus=_text("What the next work is about.")),
+    ),
+}

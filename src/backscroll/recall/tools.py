@@ -1,0 +1,134 @@
+"""Runs the three history tools and words their answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from backscroll.core.entries import Counter, Spot
+from backscroll.core.recall import LIST, READ, SEARCH
+from backscroll.core.text import one_line, readable, within
+from backscroll.errors import InvalidRequestError
+from backscroll.jsonio import Json
+from backscroll.log.branch import Branch
+from backscroll.recall.describe import label, shown
+from backscroll.recall.read import numbers_in, original, page
+from backscroll.recall.search import REPLY_PREFIX, search
+from backscroll.wire import WIRES, media
+from backscroll.wire.blocks import at_path
+
+PAGE_TOKENS = 5_000
+
+
+class Reply(NamedTuple):
+    text: str
+    media: tuple[Json, ...] = ()
+
+
+def text_argument(arguments: Json, name: str, default: str | None = None) -> str:
+    value = default if arguments.get(name) is None else arguments[name]
+    if not isinstance(value, str):
+        raise InvalidRequestError(f"{name} must be given as a string")
+    return value
+
+
+def _number_argument(arguments: Json, name: str) -> int | None:
+    value = arguments.get(name)
+    if value is None or value == "":
+        return None
+    # Small models quote their numbers.
+    if isinstance(value, bool) or not str(value).removesuffix(".0").isdecimal():
+        raise InvalidRequestError(f"{name} must be a whole number, not negative")
+    return int(str(value).removesuffix(".0")[:15])
+
+
+@dataclass(frozen=True)
+class HistoryTools:
+    branch: Branch
+    count: Counter
+    tokens: float = PAGE_TOKENS  # The most that one answer may take.
+    wire: str | None = None  # The format of the result, if it can hold media.
+
+    def run(self, name: str, arguments: Json) -> Reply:
+        tools: dict[str, Callable[[Json], Reply]] = {SEARCH: self._search, READ: self._read, LIST: self._list}
+        return tools[name](arguments)
+
+    def _search(self, arguments: Json) -> Reply:
+        query, mode = text_argument(arguments, "query"), text_argument(arguments, "mode", "")
+        limit = min(_number_argument(arguments, "limit") or 10, 100)
+        hits, remark = search(self.branch, query, mode or "literal", limit), ""
+        if not hits and not mode and " " in query.strip():
+            hits, remark = (
+                search(self.branch, query, "ranked", limit),
+                " for some of the words; none has them as written",
+            )
+        if not hits:
+            return Reply(f"{REPLY_PREFIX}search: no matches]")
+        lines = self._fitting([f"{h.ref} ({h.source}) line {h.line}, offset {h.offset}: {h.excerpt}" for h in hits])
+        more = "; there may be more" if len(hits) == limit or len(lines) < len(hits) else ""
+        return Reply("\n".join([f"{REPLY_PREFIX}search: {len(lines)} found{remark}{more}]", *lines]))
+
+    def _read(self, arguments: Json) -> Reply:
+        found = original(self.branch, text_argument(arguments, "ref"))
+        text, blocks = found.text, tuple(filter(None, map(self._block, found.media)))
+        if found.media and not blocks:
+            is_alone = text == found.media[0].part.text
+            text = _as_url(found.media[0]) if is_alone else text
+        where = {name: _number_argument(arguments, name) for name in ("offset", "line", "lines")}
+
+        def reply(chars: int) -> str:
+            shown = page(text, max(1, chars), **where)
+            end, lines = shown.offset + len(shown.text), text.count("\n") + 1
+            extent = f"characters {shown.offset}-{end} of {len(text)}, from line {shown.line} of {lines}"
+            rest = f"\n[more follows: offset={end}]" if end < len(text) else ""
+            source = found.media[0].part.text if found.source == "media" else found.source
+            return f"{REPLY_PREFIX}{found.ref}: {source}, {extent}]\n{shown.text}{rest}"
+
+        chars = min(_number_argument(arguments, "limit") or len(text), self.tokens * 5)
+        return Reply(within(self.tokens, self.count, reply, chars), blocks)
+
+    def _block(self, spot: Spot) -> Json | None:
+        """The media as it arrived, if the result can hold it."""
+        same_format = self.wire == self.branch.log.tree.kinds[spot.entry.number][1]
+        if same_format and self.wire and WIRES[self.wire].results_hold_media and spot.part.paths:
+            return dict(at_path(spot.entry.item, spot.part.paths[0]))
+        return None
+
+    def _list(self, arguments: Json) -> Reply:
+        ref, role = text_argument(arguments, "ref", ""), text_argument(arguments, "role", "")
+        tree, limit = self.branch.log.tree, min(_number_argument(arguments, "limit") or 40, 200)
+        numbers = numbers_in(self.branch, ref) if ref else self.branch.lineage
+        if role not in ("", "user", "assistant", "tool"):
+            raise InvalidRequestError("role must be user, assistant or tool")
+        if role:
+            wanted = "model" if role == "assistant" else role
+            numbers = [n for n in numbers if tree.role(n) == wanted or (role == "user" and tree.from_user(n))]
+        # A range is listed from its start, and the whole history from its end.
+        ordered = numbers if ref else numbers[::-1]
+        rows = self._fitting(
+            ["\n".join(map(_row, shown(e))) or e.ref for e in self.branch.log.entries(ordered[:limit])]
+        )
+        rest = sorted(ordered[len(rows) :])
+        more = [f"[{len(rest)} more: ref=m{rest[0]}-m{rest[-1]}]"] if rest else []
+        heading = f"{REPLY_PREFIX}list: {len(rows)} of {len(numbers)} items]"
+        return Reply("\n".join([heading, *(rows if ref else rows[::-1]), *more]))
+
+    def _fitting(self, lines: list[str]) -> list[str]:
+        tokens = self.tokens
+        for index, line in enumerate(lines):
+            tokens -= self.count(line)
+            if tokens < 0 and index:
+                return lines[:index]
+        return lines
+
+
+def _row(spot: Spot) -> str:
+    return f"{spot.ref} {label(spot)}, {len(spot.part.text):,} characters: {one_line(readable(spot.part), 100)}"
+
+
+def _as_url(spot: Spot) -> str:
+    item = spot.entry.item
+    block = at_path(item, spot.part.paths[0]) if spot.part.paths else item.get("output")
+    if not isinstance(block, dict):
+        return str(item.get("result", ""))
+    media_type, data = media.payload(block)
+    return f"data:{media_type};base64,{data}" if data else str(block)

@@ -1,0 +1,1 @@
+"""Settings from arguments, then BACKSCROLL_* variables, then backscroll.toml."""
