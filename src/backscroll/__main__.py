@@ -1,0 +1,3 @@
+from backscroll.cli.main import main
+
+main()

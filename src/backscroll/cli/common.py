@@ -1,0 +1,53 @@
+"""Options and output that the commands share."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing
+from typing import Annotated, Any
+
+import typer
+
+from backscroll.settings.model import load_settings
+from backscroll.store import open_store
+from backscroll.store.base import Store
+
+StoreOption = Annotated[str | None, typer.Option("--store", help="A SQLite file. Default: from the settings.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WindowOption = Annotated[int | None, typer.Option("--window", help="The model's window, in tokens.")]
+PolicyOption = Annotated[str | None, typer.Option("--policy", help="A preset's name.")]
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A conversation's id.")]
+
+# Control characters could drive the terminal, and direction marks could reorder what it shows.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def existing_store(location: str | None) -> AbstractContextManager[Store]:
+    return closing(open_store(load_settings({"store": location})[0].store, create=False))
+
+
+def safe(text: object) -> str:
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(text: object = "", *, error: bool = False) -> None:
+    print(safe(text), file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def say_json(value: Any) -> None:
+    text = json.dumps(value, ensure_ascii="utf" not in (sys.stdout.encoding or "").lower(), indent=2)
+    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 1_000).print(table)
