@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from backscroll import Conversation
+from kit.histories import WIRES
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """No test reads the developer's settings or writes to their store."""
+    for name in [name for name in os.environ if name.startswith("BACKSCROLL_")]:
+        if not name.startswith("BACKSCROLL_TEST_"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(params=WIRES)
+def wire(request):
+    return request.param
+
+
+@pytest.fixture
+def store(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+class Events(list):
+    def of(self, kind):
+        return [event for event in self if event["type"] == kind]
+
+
+@pytest.fixture
+def events():
+    return Events()
+
+
+@pytest.fixture
+def open_chat(store, events):
+    """Opens a conversation with a 16,000 window. A second call with the same id stands for a restart."""
+    opened = []
+
+    def open_(id="test", **options):
+        opened.append(Conversation(id, **{"store": store, "window": 16_000, "on_event": events.append} | options))
+        return opened[-1]
+
+    yield open_
+    for chat in opened:
+        chat.close()
+
+
+@pytest.fixture
+def shared():
+    """Recorded transcripts and the referee, which are not part of the project."""
+    if not (SHARED / "referee").is_dir():
+        pytest.skip("there is no ../shared folder")
+    return SHARED

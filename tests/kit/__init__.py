@@ -1,0 +1,1 @@
+"""What the tests share: a strict provider without a model, the same over HTTP, and histories in each format."""
