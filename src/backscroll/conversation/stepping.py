@@ -290,6 +290,7 @@ class Stepping:
             size,
             len(draft.media),
             self.retry,
+            draft,
         )
 
 

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from backscroll.conversation.budget import Budget
+from backscroll.core.draft import Draft
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
 from backscroll.log.records import Step
@@ -73,6 +74,7 @@ class Turn:
     size: int = 0
     images: int = 0
     retry: Retry | None = None
+    draft: Draft | None = None
 
     def lesson(self, refusal: Refusal, calibration: Calibration) -> Retry | None:
         """How to fit the request again, or None if the refusal is not ours to mend."""
