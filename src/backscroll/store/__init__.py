@@ -1,6 +1,7 @@
 """Where conversations are kept: append-only records and content-addressed, compressed blobs."""
 
 import os
+import re
 from pathlib import Path
 
 from backscroll.errors import SettingsError
@@ -16,6 +17,15 @@ def default_path() -> Path:
 
 def open_store(location: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
     name = os.fspath(location) if location is not None else str(default_path())
-    if "://" in name:
-        raise SettingsError(f"store: {name.partition('://')[0]}:// is not supported; give the path of a file")
+    if name.startswith(("postgresql:", "postgres:")):
+        try:
+            from backscroll.store.postgres import PostgresStore
+        except ImportError as error:
+            raise SettingsError(f"store: PostgreSQL needs Backscroll's extra 'postgres' ({error})") from error
+        return PostgresStore(name, create=create)
+    # Anything meant for a server may hold a password, so it is neither shown nor made into a file's name.
+    if "://" in name or re.search(r"(^|\s)(host|dbname|user|password)\s*=", name):
+        scheme = re.match(r"[\w+.-]+://", name)
+        what = scheme[0] if scheme else "that form"
+        raise SettingsError(f"store: {what} is not supported; give the path of a file or a postgresql:// URL")
     return SqliteStore(name, create=create)

@@ -4,16 +4,23 @@ import secrets
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import zstandard
 
 from backscroll.errors import StoreError
 from backscroll.store.schema import MIGRATIONS
 
+T = TypeVar("T")
+
 _BATCH = 500
+# What a row takes beside its variable parts: keys, numbers and index entries.
+_RECORD_BYTES, _BLOB_BYTES = 30, 60
+_END = 2**62
+_LISTINGS = "SELECT name, secret, seq, created, updated FROM backscroll_conversations"
+_OWNED = "conversation = (SELECT id FROM backscroll_conversations WHERE secret = ?)"
 _codecs = threading.local()
 
 
@@ -72,7 +79,16 @@ class Store(ABC):
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Sql]:
-        """One transaction."""
+        """One transaction. If the connection is lost midway it fails; `transact` carries on."""
+
+    def transact(self, work: Callable[[Sql], T]) -> T:
+        """One transaction, run again if the connection is lost, even at the commit. So `work` must bear repeating."""
+        with self.writing() as sql:
+            return work(sql)
+
+    @abstractmethod
+    def disk_bytes(self) -> int:
+        """What the whole store takes on its disk."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -97,23 +113,35 @@ class Store(ABC):
 
     def conversations(self) -> list[Listing]:
         with self.reading() as sql:
-            query = "SELECT name, secret, seq, created, updated FROM backscroll_conversations ORDER BY updated DESC, id"
-            return [Listing(*row) for row in sql.execute(query).fetchall()]
+            return [Listing(*row) for row in sql.execute(f"{_LISTINGS} ORDER BY updated DESC, id").fetchall()]
 
     def find(self, name: str) -> Listing | None:
-        with self.reading() as sql:
-            query = "SELECT name, secret, seq, created, updated FROM backscroll_conversations WHERE name = ?"
-            row = sql.execute(query, (name,)).fetchone()
-        return Listing(*row) if row else None
+        return self._find("name", name)
 
-    def records(self, secret: str, after: int = 0, until: int = 2**62) -> list[Record]:
+    def find_secret(self, secret: str) -> Listing | None:
+        return self._find("secret", secret)
+
+    def _find(self, column: str, value: str) -> Listing | None:
+        if not value.isprintable():  # None is stored, and a database may refuse to look.
+            return None
+        with self.reading() as sql:
+            rows = sql.execute(f"{_LISTINGS} WHERE {column} = ?", (value,)).fetchall()
+        return Listing(*rows[0]) if rows else None
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes that each conversation's rows hold. The database's free space and page overhead come on top."""
         with self.reading() as sql:
             rows = sql.execute(
-                f"SELECT seq, kind, anchor, digest, body, time FROM backscroll_records WHERE {_OWNED}"
-                " AND seq > ? AND seq <= ? ORDER BY seq",
-                (secret, after, until),
+                f"SELECT name, (SELECT COALESCE(SUM(LENGTH(body) + LENGTH(digest) + {_RECORD_BYTES}), 0)"
+                " FROM backscroll_records WHERE conversation = c.id)"
+                f" + (SELECT COALESCE(SUM(LENGTH(data) + {_BLOB_BYTES}), 0)"
+                " FROM backscroll_blobs WHERE conversation = c.id) FROM backscroll_conversations AS c"
             ).fetchall()
-        return list(map(Record._make, rows))
+        return {name: int(size) for name, size in rows}
+
+    def records(self, secret: str, after: int = 0, until: int = _END) -> list[Record]:
+        with self.reading() as sql:
+            return _records(sql, secret, after, until)
 
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted, found = list(set(digests)), {}
@@ -132,19 +160,36 @@ class Store(ABC):
     def append(self, name: str, secret: str | None, records: Sequence[Record], blobs: Mapping[bytes, bytes]) -> str:
         """Write all or nothing, if the records continue the log. `secret` is None for a new conversation."""
         packed = [(digest, compress(data)) for digest, data in blobs.items()]
-        with self.writing() as sql:
-            key, secret = self._advance(sql, name, secret, records[0].seq - 1, records[-1].seq)
+        owner, tried = secret or new_secret(), False
+
+        def write(sql: Sql) -> None:
+            nonlocal tried
+            repeated, tried = tried, True
+            first, last = records[0].seq, records[-1].seq
+            key = _advance(sql, owner, first - 1, last) if secret else _create(sql, name, owner, last)
+            if key is None:
+                # A commit whose answer was lost may have gone through. Its records carry their own times.
+                if repeated and _records(sql, owner, first - 1, last) == list(records):
+                    return
+                raise ConflictError
             sql.executemany(
                 "INSERT INTO backscroll_blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [(key, digest, records[0].seq, data) for digest, data in packed],
+                [(key, digest, first, data) for digest, data in packed],
             )
             sql.executemany("INSERT INTO backscroll_records VALUES (?, ?, ?, ?, ?, ?, ?)", [(key, *r) for r in records])
-        return secret
+
+        self.transact(write)
+        return owner
 
     def fork(self, secret: str, name: str, until: int) -> None:
         """Start a new conversation as a copy of another's records up to `until`."""
-        with self.writing() as sql:
-            key, _ = self._advance(sql, name, None, 0, until)
+        owner = new_secret()
+
+        def copy(sql: Sql) -> None:
+            if (key := _create(sql, name, owner, until)) is None:
+                if sql.execute(f"{_LISTINGS} WHERE secret = ?", (owner,)).fetchall():
+                    return
+                raise ConflictError
             for table, columns in (
                 ("blobs", "digest, seq, data"),
                 ("records", "seq, kind, anchor, digest, body, time"),
@@ -157,31 +202,49 @@ class Store(ABC):
             if copied.rowcount != until:  # The original was deleted meanwhile.
                 raise ConflictError
 
-    def delete(self, name: str) -> bool:
-        with self.writing() as sql:
-            gone = sql.execute("DELETE FROM backscroll_conversations WHERE name = ? RETURNING id", (name,)).fetchall()
-            for (key,) in gone:
+        self.transact(copy)
+
+    def delete(self, name: str, secret: str | None = None, seq: int | None = None) -> bool:
+        """With `secret`, only that very conversation; with `seq`, only if nothing was appended since."""
+        if (found := self.find(name)) is None or secret not in (None, found.secret):
+            return False
+
+        def remove(sql: Sql) -> bool:
+            query = "DELETE FROM backscroll_conversations WHERE secret = ? AND seq <= ? RETURNING id"
+            for (key,) in sql.execute(query, (found.secret, _END if seq is None else seq)).fetchall():
                 sql.execute("DELETE FROM backscroll_records WHERE conversation = ?", (key,))
                 sql.execute("DELETE FROM backscroll_blobs WHERE conversation = ?", (key,))
-        return bool(gone)
+            return not sql.execute(f"{_LISTINGS} WHERE secret = ?", (found.secret,)).fetchall()
 
-    def _advance(self, sql: Sql, name: str, secret: str | None, seq: int, new_seq: int) -> tuple[int, str]:
-        now = time.time()
-        if secret is None:
-            secret = secrets.token_hex(16)
-            rows = sql.execute(
-                "INSERT INTO backscroll_conversations (name, secret, seq, created, updated) VALUES (?, ?, ?, ?, ?)"
-                " ON CONFLICT DO NOTHING RETURNING id",
-                (name, secret, new_seq, now, now),
-            ).fetchall()
-        else:
-            rows = sql.execute(
-                "UPDATE backscroll_conversations SET seq = ?, updated = ? WHERE secret = ? AND seq = ? RETURNING id",
-                (new_seq, now, secret, seq),
-            ).fetchall()
-        if not rows:
-            raise ConflictError
-        return rows[0][0], secret
+        return self.transact(remove)
 
 
-_OWNED = "conversation = (SELECT id FROM backscroll_conversations WHERE secret = ?)"
+def new_secret() -> str:
+    return secrets.token_hex(16)
+
+
+def _create(sql: Sql, name: str, secret: str, seq: int) -> int | None:
+    now = time.time()
+    rows = sql.execute(
+        "INSERT INTO backscroll_conversations (name, secret, seq, created, updated) VALUES (?, ?, ?, ?, ?)"
+        " ON CONFLICT DO NOTHING RETURNING id",
+        (name, secret, seq, now, now),
+    ).fetchall()
+    return rows[0][0] if rows else None
+
+
+def _advance(sql: Sql, secret: str, seq: int, new_seq: int) -> int | None:
+    rows = sql.execute(
+        "UPDATE backscroll_conversations SET seq = ?, updated = ? WHERE secret = ? AND seq = ? RETURNING id",
+        (new_seq, time.time(), secret, seq),
+    ).fetchall()
+    return rows[0][0] if rows else None
+
+
+def _records(sql: Sql, secret: str, after: int, until: int) -> list[Record]:
+    rows = sql.execute(
+        f"SELECT seq, kind, anchor, digest, body, time FROM backscroll_records WHERE {_OWNED}"
+        " AND seq > ? AND seq <= ? ORDER BY seq",
+        (secret, after, until),
+    ).fetchall()
+    return list(map(Record._make, rows))

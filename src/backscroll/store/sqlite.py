@@ -5,7 +5,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backscroll.errors import StoreError
@@ -47,6 +47,15 @@ class SqliteStore(Store):
             finally:
                 if connection.in_transaction:
                     connection.execute("ROLLBACK")
+
+    def disk_bytes(self) -> int:
+        if self.location == MEMORY:
+            return 0
+        total = 0
+        for ending in ("", "-wal"):
+            with suppress(OSError):
+                total += os.path.getsize(os.path.realpath(self.location) + ending)
+        return total
 
     def close(self) -> None:
         with self._lock:

@@ -1,0 +1,181 @@
+"""Connections to PostgreSQL: one pool for each process and URL, which waits out a restart of the server."""
+
+import atexit
+import contextlib
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from psycopg_pool import ConnectionPool, PoolTimeout
+
+from backscroll.errors import SettingsError, StoreError
+
+T = TypeVar("T")
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+PATIENCE = 30.0
+MAX_CONNECTIONS = 8
+_ATTEMPT = 1.0
+# Without these, a server that vanishes is noticed after hours. The URL can set others.
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+    "fallback_application_name": "backscroll",
+}
+
+
+class InterruptedStoreError(StoreError):
+    """The work may be tried again. If it was being committed, it may have taken effect."""
+
+
+class Pool:
+    def __init__(self, url: str) -> None:
+        given = _parse(url)
+        self.location = _shown(given)
+        self._arguments: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "utf8", "autocommit": True}
+        self._lock = threading.Lock()
+        self._users: set[int] = set()
+        self._pool: ConnectionPool[Connection] | None = None
+        self._inherited: list[object] = []
+        self._reached = False
+        self._given_up = False
+
+    def join(self, user: object) -> None:
+        if not self._reached:
+            # A wrong address or password is told at once and with its cause, which a pool would only log.
+            try:
+                psycopg.connect(**self._arguments).close()
+            except (psycopg.Error, UnicodeError) as error:
+                raise StoreError(self._explain(error)) from None
+            self._reached = True
+        with self._lock:
+            self._users.add(id(user))
+
+    def leave(self, user: object) -> None:
+        with self._lock:
+            self._users.discard(id(user))
+            if not self._users:
+                self.close()
+
+    def close(self) -> None:
+        pool, self._pool = self._pool, None
+        if pool:
+            pool.close()
+
+    def forget(self) -> None:
+        """After a fork, the parent's connections must be neither used nor closed."""
+        self._inherited.append(self._pool)
+        self._pool, self._lock = None, threading.Lock()
+
+    @contextlib.contextmanager
+    def connection(self, begin: str = "") -> Iterator[Connection]:
+        """Lend a connection, after running `begin` on it. What is not committed by the end is rolled back."""
+        pool, connection = self.persist(lambda: self._borrow(begin)) if begin else self._borrow("")
+        with self._guarded(pool, connection):
+            yield connection
+        pool.putconn(connection)
+
+    def persist(self, attempt: Callable[[], T]) -> T:
+        """Try until the server is back. In a long outage only the first caller waits long."""
+        deadline = None
+        while True:
+            try:
+                result = attempt()
+            except InterruptedStoreError as error:
+                deadline = deadline or time.monotonic() + (min(PATIENCE, _ATTEMPT) if self._given_up else PATIENCE)
+                if time.monotonic() >= deadline:
+                    self._given_up = True
+                    raise StoreError(str(error)) from error.__cause__
+            else:
+                self._given_up = False
+                return result
+
+    def _borrow(self, begin: str) -> tuple[ConnectionPool[Connection], Connection]:
+        with self._lock:
+            if not self._users:
+                raise StoreError(f"{self.location} is closed")
+            # The pool backs off for ever longer. Making it give up early lets each new request try at once.
+            pool = self._pool = self._pool or ConnectionPool(
+                kwargs=self._arguments,
+                min_size=0,
+                max_size=MAX_CONNECTIONS,
+                max_idle=60,
+                reconnect_timeout=_ATTEMPT / 4,
+                num_workers=1,
+                name="backscroll",
+                open=True,
+            )
+        try:
+            connection = pool.getconn(_ATTEMPT)
+        except PoolTimeout as error:
+            raise InterruptedStoreError(f"{self.location} gives no connection: it is down, or too busy") from error
+        except psycopg.Error as error:
+            raise StoreError(self._explain(error)) from error
+        if begin:
+            with self._guarded(pool, connection):
+                connection.execute(begin.encode(), prepare=False)
+        return pool, connection
+
+    @contextlib.contextmanager
+    def _guarded(self, pool: ConnectionPool[Connection], connection: Connection) -> Iterator[None]:
+        """On any failure, give the connection back clean."""
+        try:
+            yield
+        except BaseException as error:
+            passing = connection.closed or isinstance(error, psycopg.errors.DeadlockDetected)
+            with contextlib.suppress(psycopg.Error):
+                connection.rollback()
+            pool.putconn(connection)
+            if isinstance(error, psycopg.Error):
+                raise (InterruptedStoreError if passing else StoreError)(self._explain(error)) from error
+            raise
+
+    def _explain(self, error: Exception) -> str:
+        return f"{self.location}: {' '.join(str(error).split())}"
+
+
+_pools: dict[str, Pool] = {}
+
+
+def pool_for(url: str) -> Pool:
+    """Shared, so that a process with a thousand conversations still holds few connections."""
+    return _pools.get(url) or _pools.setdefault(url, Pool(url))
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # libpq quotes a URL that it cannot read, and takes part of a badly escaped password for the host or database.
+    with contextlib.suppress(psycopg.Error, UnicodeError):
+        if re.fullmatch(r"postgres(ql)?://([^@/\0]*@)?[^@\0]*", url):
+            given = conninfo_to_dict(url)
+            if re.fullmatch(r"[0-9,]*", str(given.get("port", ""))):
+                return given
+    raise SettingsError(
+        "store: expected postgresql://user:password@host:port/database?option=value, with libpq's options,"
+        " and with @ / % and spaces inside any part written as %40 %2F %25 and %20"
+    )
+
+
+def _shown(given: dict[str, Any]) -> str:
+    """Built from the parts that are known to be harmless."""
+    user, host, port, database = (str(given.get(key, "")) for key in ("user", "host", "port", "dbname"))
+    host = f"[{host}]" if ":" in host else quote(host, safe=",")
+    return f"postgresql://{user and quote(user) + '@'}{host}{port and ':' + port}/{quote(database)}"
+
+
+def _for_each_pool(action: Callable[[Pool], None]) -> None:
+    for pool in list(_pools.values()):
+        action(pool)
+
+
+atexit.register(_for_each_pool, Pool.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _for_each_pool(Pool.forget))
