@@ -27,5 +27,34 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             seq BIGINT NOT NULL,
             data {bytes} NOT NULL,
             PRIMARY KEY (conversation, digest))""",
+        # Graph checkpoints. Names are bytes, so that any text is allowed and every database sorts them alike.
+        """CREATE TABLE backscroll_threads (
+            id {id},
+            name {bytes} NOT NULL UNIQUE,
+            epoch BIGINT NOT NULL,
+            revision BIGINT NOT NULL,
+            updated DOUBLE PRECISION NOT NULL)""",
+        """CREATE TABLE backscroll_pieces (
+            thread BIGINT NOT NULL,
+            digest {bytes} NOT NULL,
+            refs {bytes} NOT NULL,
+            data {bytes} NOT NULL,
+            PRIMARY KEY (thread, digest))""",
+        """CREATE TABLE backscroll_checkpoints (
+            thread BIGINT NOT NULL,
+            namespace {bytes} NOT NULL,
+            checkpoint {bytes} NOT NULL,
+            run {bytes},
+            base {bytes},
+            data {bytes} NOT NULL,
+            PRIMARY KEY (thread, namespace, checkpoint)) {clustered}""",
+        "CREATE INDEX backscroll_runs ON backscroll_checkpoints (run) WHERE run IS NOT NULL",
+        """CREATE TABLE backscroll_writes (
+            thread BIGINT NOT NULL,
+            namespace {bytes} NOT NULL,
+            checkpoint {bytes} NOT NULL,
+            task {bytes} NOT NULL,
+            data {bytes} NOT NULL,
+            PRIMARY KEY (thread, namespace, checkpoint, task)) {clustered}""",
     ),
 )

@@ -1,0 +1,153 @@
+"""Whole graph threads: list, read, copy, delete, collect and verify them. All of it is safe beside running writers."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+
+from backscroll.errors import InvalidRequestError, StoreError
+from backscroll.store.base import Store
+from backscroll.store.pieces import split
+from backscroll.store.threads import Key, Thread, to_bytes, to_text
+
+T = TypeVar("T")
+
+_TABLES = {
+    "pieces": "digest, refs, data",
+    "checkpoints": "namespace, checkpoint, run, base, data",
+    "writes": "namespace, checkpoint, task, data",
+}
+
+
+class ThreadListing(NamedTuple):
+    id: str
+    updated: float
+    bytes: int  # Compressed, without the database's keys and indexes.
+
+
+class Collected(NamedTuple):
+    pieces: int
+    bytes: int
+
+
+def thread_ids(store: Store) -> list[str]:
+    with store.reading() as sql:
+        return [to_text(name) for (name,) in sql.execute("SELECT name FROM backscroll_threads ORDER BY id").fetchall()]
+
+
+def threads(store: Store) -> list[ThreadListing]:
+    """The most recently written first."""
+    size = " + ".join(
+        f"(SELECT COALESCE(SUM(LENGTH(data)), 0) FROM backscroll_{table} WHERE thread = t.id)" for table in _TABLES
+    )
+    with store.reading() as sql:
+        rows = sql.execute(f"SELECT name, updated, {size} FROM backscroll_threads t ORDER BY updated DESC").fetchall()
+    return [ThreadListing(to_text(name), updated, int(stored)) for name, updated, stored in rows]
+
+
+def read(store: Store, thread_id: str, reader: Callable[[Thread], T]) -> T | None:
+    """What `reader` finds, or None if there is no such thread. It starts again if pieces were removed under it."""
+    with store.reading() as sql:
+        thread = Thread.find(sql, thread_id)
+        while thread:
+            failure = None
+            try:
+                found = reader(thread)
+            except StoreError as error:
+                failure = error
+            epoch, thread = thread.epoch, Thread.find(sql, thread_id)
+            if thread and thread.epoch == epoch:
+                if failure:
+                    raise failure
+                return found
+    return None
+
+
+def of_runs(store: Store, run_ids: Iterable[str]) -> dict[str, set[Key]]:
+    """The checkpoints that these runs made, by thread."""
+    query = (
+        "SELECT name, namespace, checkpoint FROM backscroll_checkpoints JOIN backscroll_threads ON thread = id"
+        " WHERE run = ?"
+    )
+    found: dict[str, set[Key]] = {}
+    with store.reading() as sql:
+        for run in run_ids:
+            for name, *key in sql.execute(query, (to_bytes(run),)).fetchall():
+                found.setdefault(to_text(name), set()).add(Key(*map(to_text, key)))
+    return found
+
+
+def copy_thread(store: Store, source_id: str, target_id: str) -> None:
+    with store.writing() as sql:
+        if not (source := Thread.lock(sql, source_id)):
+            return
+        target = Thread.touch(sql, target_id)
+        if target.keys():
+            raise InvalidRequestError(f"the thread {target_id!r} has checkpoints already: delete it or choose another")
+        for table, columns in _TABLES.items():
+            sql.execute(
+                f"INSERT INTO backscroll_{table} SELECT ?, {columns} FROM backscroll_{table} WHERE thread = ?"
+                " ON CONFLICT DO NOTHING",
+                (target.id, source.id),
+            )
+
+
+def delete_thread(store: Store, thread_id: str) -> bool:
+    """Whether there was such a thread."""
+    with store.writing() as sql:
+        query = "DELETE FROM backscroll_threads WHERE name = ? RETURNING id"
+        gone = sql.execute(query, (to_bytes(thread_id),)).fetchall()
+        for table in _TABLES if gone else ():
+            sql.execute(f"DELETE FROM backscroll_{table} WHERE thread = ?", gone[0])
+    return bool(gone)
+
+
+def collect(store: Store, dry_run: bool = False) -> Collected:
+    """Remove the pieces that no checkpoint or pending write reaches. A damaged thread is left as it is."""
+    sizes: list[int] = []
+    for name in thread_ids(store):
+        # Most threads have nothing to collect, and that much can be seen without making their writers wait.
+        if not read(store, name, _garbage):
+            continue
+        with store.writing() as sql:
+            if thread := Thread.lock(sql, name):
+                garbage = _garbage(thread)
+                query = "SELECT LENGTH(data) FROM backscroll_pieces WHERE thread = ? AND digest = ?"
+                sizes += [sql.execute(query, (thread.id, digest)).fetchone()[0] for digest in garbage]
+                if not dry_run:
+                    thread.remove_pieces(garbage)
+    return Collected(len(sizes), sum(sizes))
+
+
+def _garbage(thread: Thread) -> set[bytes]:
+    try:
+        return set() if _missing(thread) else thread.unreached()
+    except StoreError:
+        return set()
+
+
+def _missing(thread: Thread) -> set[bytes]:
+    # Rows before pieces: whatever is written in between can then only add pieces.
+    roots, links = thread.roots(), thread.links()
+    return roots.union(*map(split, links.values())) - links.keys()
+
+
+def verify(store: Store) -> list[str]:
+    """Read every row and piece, and say what is wrong, in a line for each damaged thread."""
+    problems = []
+    for name in thread_ids(store):
+        try:
+            read(store, name, _check)
+        except StoreError as error:
+            problems.append(f"thread {name!r}: {error}")
+    with store.reading() as sql:
+        for table in _TABLES:
+            query = f"SELECT COUNT(*) FROM backscroll_{table} WHERE thread NOT IN (SELECT id FROM backscroll_threads)"
+            if count := sql.execute(query).fetchone()[0]:
+                problems.append(f"{count} rows of backscroll_{table} belong to no thread")
+    return problems
+
+
+def _check(thread: Thread) -> None:
+    if missing := _missing(thread):
+        raise StoreError(f"{len(missing)} pieces of its checkpoints are missing")
+    if wrong := sum(piece.digest() != digest for digest, piece in thread.pieces(thread.links())):
+        raise StoreError(f"{wrong} pieces of its checkpoints do not match their hashes")
