@@ -1,6 +1,8 @@
 """Reads JSON files as people have them: with a BOM, in UTF-16, from standard input."""
 
+import codecs
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,9 @@ from typing import Any
 from backscroll.errors import InvalidRequestError
 
 MAX_FILE_BYTES = 2**30
+# Joined files have a BOM in the middle, and a crash or a DOS editor leaves padding at the end.
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff\x00\x1a]*")
+_LINE_END = re.compile(r"\r\n?|\n")
 
 
 def read_text(path: Path) -> str:
@@ -16,7 +21,8 @@ def read_text(path: Path) -> str:
         if str(path) != "-" and path.stat().st_size > MAX_FILE_BYTES:
             raise InvalidRequestError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes")
         raw = sys.stdin.buffer.read(MAX_FILE_BYTES) if str(path) == "-" else path.read_bytes()
-        return raw.decode(json.detect_encoding(raw), "surrogatepass")
+        # Incremental, so that a file cut off inside a character reads as any other cut-off file.
+        return codecs.getincrementaldecoder(json.detect_encoding(raw))("surrogatepass").decode(raw)
     except OSError as error:
         raise InvalidRequestError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -35,3 +41,40 @@ def read_json(path: Path) -> Any:
         raise InvalidRequestError(f"{path} is nested too deeply") from None
     except ValueError as error:
         raise InvalidRequestError(f"{path} is not valid JSON: {error}") from None
+
+
+def read_values(path: Path) -> tuple[list[Any], list[str]]:
+    """The values of a JSON or JSON Lines file, and a note if its last line was cut off."""
+    text, decoder, values = read_text(path), json.JSONDecoder(), list[Any]()
+    at = _next_value(text, 0)
+    while at < len(text):
+        try:
+            value, end = decoder.raw_decode(text, at)
+        except RecursionError:
+            raise InvalidRequestError(f"{path} is nested too deeply") from None
+        except ValueError as error:
+            if values and not _LINE_END.search(text[at:].rstrip()):
+                return values, [f"line {_line_at(text, at):,}, the last, is cut off or not JSON and was left out"]
+            raise InvalidRequestError(f"{path} is not valid JSON or JSON Lines: {_cause(text, error)}") from None
+        values.append(value)
+        at = _next_value(text, end)
+    if not values:
+        raise InvalidRequestError(f"{path} is empty")
+    return values, []
+
+
+def _next_value(text: str, at: int) -> int:
+    gap = _BETWEEN_VALUES.match(text, at)
+    return gap.end() if gap else at
+
+
+def _line_at(text: str, at: int) -> int:
+    return len(_LINE_END.findall(text, 0, at)) + 1
+
+
+def _cause(text: str, error: ValueError) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    if error.msg.startswith("Unterminated") or not text[error.pos :].strip():
+        return "it is cut off"
+    return f"line {_line_at(text, error.pos):,}: {error.msg.removesuffix(' at')} at {text[error.pos :][:30]!r}"

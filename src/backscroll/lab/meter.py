@@ -1,0 +1,74 @@
+"""A provider without a model. It counts each request, keeps a prefix cache and refuses what is too long."""
+
+from typing import NamedTuple
+
+from backscroll import jsonio
+from backscroll.core.entries import ENTRY_TOKENS, Counter
+from backscroll.jsonio import Json
+from backscroll.lab.facts import text_of
+from backscroll.wire.base import Wire
+from backscroll.wire.blocks import text_in
+from backscroll.wire.identity import identity, unmark
+from backscroll.wire.request import PREAMBLE_KEYS
+
+
+class TooLongError(Exception):
+    pass
+
+
+class _Reading(NamedTuple):
+    item: Json  # Held, so that its id is not reused.
+    identity: bytes
+    text: str
+    tokens: int
+
+
+class Meter:
+    def __init__(self, wire: Wire, count: Counter, window: float, allowance: int) -> None:
+        self._wire, self._count, self._window, self._allowance = wire, count, window, allowance
+        self._prefixes: set[int] = set()
+        self._last: list[_Reading] = []
+        self._preamble: _Reading | None = None
+        self.tokens = self.cached = self.cache_breaks = 0
+
+    def __call__(self, body: Json) -> Json:
+        readings = [self._read_preamble(body), *self._read(body[self._wire.key])]
+        tokens = sum(reading.tokens for reading in readings)
+        if (asked := tokens + self._allowance) > self._window:
+            raise TooLongError(f"prompt is too long: {asked} tokens > {self._window} maximum")
+        cached = prefix = 0
+        for reading in readings:
+            prefix = hash((prefix, reading.identity))
+            cached += reading.tokens * (prefix in self._prefixes)
+            self._prefixes.add(prefix)
+        self.cache_breaks += cached < self.tokens
+        self._last, self.tokens, self.cached = readings, tokens, cached
+        details = {"cached_tokens": cached, "cache_write_tokens": tokens - cached}
+        return {"usage": {"prompt_tokens": tokens, "prompt_tokens_details": details}}
+
+    def saw(self, text: str) -> bool:
+        """Whether the last request that it took held the text."""
+        return any(text in reading.text for reading in reversed(self._last))
+
+    def _read(self, items: list[Json]) -> list[_Reading]:
+        by_object = {id(reading.item): reading for reading in self._last}
+        by_identity = {reading.identity: reading for reading in self._last}
+
+        def read(item: Json) -> _Reading:
+            digest = identity(unmark(item)[0])
+            if digest in by_identity:
+                return by_identity[digest]._replace(item=item)
+            entry = self._wire.parse(item, "item")
+            entry.weigh(self._count)
+            return _Reading(item, digest, text_of(entry), entry.tokens)
+
+        return [by_object.get(id(item)) or read(item) for item in items]
+
+    def _read_preamble(self, body: Json) -> _Reading:
+        """A recording has one, so only the cache markers on it can change."""
+        if self._preamble is None:
+            fields = {key: body[key] for key in PREAMBLE_KEYS if body.get(key)}
+            texts = [text_in(v) if k in ("system", "instructions") else jsonio.to_text(v) for k, v in fields.items()]
+            tokens = sum(self._count(text) + ENTRY_TOKENS for text in texts)
+            self._preamble = _Reading(fields, b"", "\n".join(texts), tokens)
+        return self._preamble

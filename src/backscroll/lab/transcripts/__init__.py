@@ -1,0 +1,1 @@
+"""Reads recorded runs, whichever program wrote them."""

@@ -1,0 +1,23 @@
+"""Codex rollouts: Responses items as payloads, among events and the program's own compactions."""
+
+from backscroll.jsonio import Json
+from backscroll.lab.transcripts.messages import is_item
+
+
+def recognises(rows: list[Json]) -> bool:
+    return bool(_payloads(rows, "response_item"))
+
+
+def request_from(rows: list[Json]) -> Json:
+    body: Json = {"input": list(filter(is_item, _payloads(rows, "response_item")))}
+    for session in _payloads(rows, "session_meta"):
+        given = session.get("base_instructions") or session.get("instructions")
+        if text := given.get("text") if isinstance(given, dict) else given:
+            body["instructions"] = text
+    for context in _payloads(rows, "turn_context"):
+        body["model"] = context.get("model") or body.get("model")
+    return body
+
+
+def _payloads(rows: list[Json], kind: str) -> list[Json]:
+    return [row["payload"] for row in rows if row.get("type") == kind and isinstance(row.get("payload"), dict)]

@@ -1,0 +1,107 @@
+"""Tells what kind of record a file is, by its content and never by its name."""
+
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from backscroll.core.text import one_line
+from backscroll.errors import InvalidRequestError
+from backscroll.jsonio import Json
+from backscroll.lab.textfile import read_values
+from backscroll.lab.transcripts import claude_code, codex, langchain, messages
+from backscroll.lab.transcripts.transcript import Transcript
+from backscroll.log.branch import request_of
+from backscroll.log.listing import open_branch
+from backscroll.store.base import Store
+
+_HISTORY_KEYS = ("messages", "input", "history")
+# LangGraph's states and checkpoints, and logs of requests, hold the history one level down.
+_WRAPPER_KEYS = ("values", "checkpoint", "channel_values", "body", "request")
+_KINDS = "a request body, a message list, a Claude Code log, a Codex rollout or LangGraph state"
+_NO_CALLS = "it holds no reply from the model, so there is no call to replay"
+
+
+def read_file(path: Path) -> list[Transcript]:
+    """Most files hold one run. A file with a request body on each line may hold several."""
+    values, notes = read_values(path)
+    try:
+        found = [each for each in _transcripts(str(path), values) if each.calls]
+    except InvalidRequestError as error:
+        raise InvalidRequestError(f"{path}: {error}") from None
+    if not found:
+        raise InvalidRequestError(f"{path}: {'; '.join([_NO_CALLS, *notes])}")
+    found[-1].notes += notes
+    return found
+
+
+def read_stored(store: Store, name: str) -> Transcript:
+    branch = open_branch(store, name)
+    if step := branch.log.step_at(branch.tip):
+        request = request_of(branch.log, step)
+        body = request.fields | {request.wire.key: branch.history()}
+        if (transcript := Transcript.of(name, "stored conversation", body, step.wire)).calls:
+            return transcript
+    raise InvalidRequestError(f"{name}: {_NO_CALLS}")
+
+
+def _transcripts(name: str, values: list[Any]) -> list[Transcript]:
+    listed = [row for value in values for row in (value if isinstance(value, list) else [value])]
+    rows = [row for row in listed if isinstance(row, dict)]
+    if claude_code.recognises(rows):
+        return [Transcript.of(name, "Claude Code log", claude_code.request_from(rows), "anthropic")]
+    if codex.recognises(rows):
+        return [Transcript.of(name, "Codex rollout", codex.request_from(rows), "responses")]
+    if langchain.recognises(rows) or any("role" in row for row in rows):
+        return [_from_list(name, listed, {})]
+    bodies = _longest([found for row in rows if (found := _body_in(row))])
+    if not bodies:
+        keys = f" (its keys: {one_line(', '.join(rows[0]), 100)})" if rows else ""
+        raise InvalidRequestError(f"found no messages{keys}; expected {_KINDS}")
+    names = [name] if len(bodies) == 1 else [f"{name}#{number}" for number in range(1, len(bodies) + 1)]
+    return [_from_body(each, *body) for each, body in zip(names, bodies, strict=True)]
+
+
+def _body_in(row: Json) -> tuple[Json, str] | None:
+    """The object that holds a history, and the history's key."""
+    for key in _HISTORY_KEYS:
+        if isinstance(row.get(key), list) and row[key]:
+            return row, key
+    inner = (_body_in(row[key]) for key in _WRAPPER_KEYS if isinstance(row.get(key), dict))
+    return next(filter(None, inner), None)
+
+
+def _longest(bodies: list[tuple[Json, str]]) -> list[tuple[Json, str]]:
+    """A log of requests, or of states, holds each run many times over as it grew."""
+    kept: list[tuple[Json, str]] = []
+    for body, key in sorted(bodies, key=lambda found: -len(found[0][found[1]])):
+        if not any(other[at][: len(body[key])] == body[key] for other, at in kept):
+            kept.append((body, key))
+    return kept
+
+
+def _from_body(name: str, body: Json, key: str) -> Transcript:
+    if key == "history":  # As `backscroll export` writes it.
+        return _from_list(name, body[key], {})
+    if langchain.recognises([row for row in body[key] if isinstance(row, dict)]):
+        return _from_list(name, body[key], {"model": body["model"]} if "model" in body else {})
+    return Transcript.of(name, "request body", body)
+
+
+def _from_list(name: str, rows: list[Any], fields: Json) -> Transcript:
+    is_state = langchain.recognises([row for row in rows if isinstance(row, dict)])
+    wanted: Callable[[Json], bool] = langchain.is_message if is_state else messages.is_item
+    items, skipped = list[Json](), Counter[str]()
+    for row in rows:
+        if isinstance(row, dict) and wanted(row):
+            items.append(row)
+        else:
+            skipped[one_line(str(row.get("type", "no type")), 30) if isinstance(row, dict) else "no object"] += 1
+    if is_state:
+        transcript = Transcript.of(name, "LangGraph state", langchain.request_from(items, fields), "chat")
+    else:
+        transcript = Transcript.of(name, "message list", messages.request_from(items, fields))
+    if skipped:
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in skipped.most_common(5))
+        transcript.notes.append(f"rows that are not messages were left out: {counts}")
+    return transcript

@@ -1,0 +1,64 @@
+"""A recorded run, as the model calls that made it."""
+
+import itertools
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from backscroll.core.entries import Entry
+from backscroll.errors import InvalidRequestError
+from backscroll.jsonio import Json
+from backscroll.lab.facts import facts_in, facts_used, text_of
+from backscroll.wire.base import Wire
+from backscroll.wire.request import read_request
+
+
+class Call(NamedTuple):
+    history: int  # How many items the request held.
+    needs: frozenset[str]  # What the reply's tool calls copied from them.
+
+
+@dataclass
+class Transcript:
+    name: str
+    kind: str
+    wire: Wire
+    fields: Json  # The request without its history.
+    entries: list[Entry]
+    notes: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, name: str, kind: str, body: Json, wire: str | None = None) -> "Transcript":
+        request = read_request(body, wire)
+        if request.wire.held_by_provider(request.fields):
+            raise InvalidRequestError("the provider holds this request's history, so there is none to replay")
+        _ = request.allowance  # Checked here, where the error can name the file.
+        entries = [
+            request.wire.parse(_as_sent(request.item(at)), request.where(at)) for at in range(len(request.items))
+        ]
+        return cls(name, kind, request.wire, request.fields, entries)
+
+    @property
+    def model(self) -> str:
+        return str(self.fields.get("model") or "")
+
+    @cached_property
+    def items(self) -> list[Json]:
+        return [entry.item for entry in self.entries]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """One for each turn of the model that answers something."""
+        calls, known, history = list[Call](), set[str](), 0
+        for from_model, run in itertools.groupby(self.entries, lambda entry: entry.role == "model"):
+            turn = list(run)
+            if from_model and history:
+                calls.append(Call(history, frozenset(facts_used(turn) & known)))
+            history += len(turn)
+            known |= facts_in("\n".join(map(text_of, turn)))
+        return calls
+
+
+def _as_sent(item: Json) -> Json:
+    """Logs keep a chat model's reasoning, but most providers do not take it back."""
+    return {key: value for key, value in item.items() if key not in ("reasoning_content", "reasoning")}
