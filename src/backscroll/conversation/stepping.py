@@ -12,6 +12,7 @@ from backscroll.conversation.budget import Budget, budget_for, frame_for, read_p
 from backscroll.conversation.planner import Planner
 from backscroll.conversation.tracker import Match
 from backscroll.conversation.turn import Measure, Turn
+from backscroll.core import marks
 from backscroll.core.draft import Draft, Frame
 from backscroll.core.entries import Entry
 from backscroll.core.layout import needs_repair
@@ -58,7 +59,10 @@ class Stepping:
             mirror := (folder_for(files, log.name), not files.write)
         ) not in log.mirrors:
             arrival.batch.add("mirror", 0, mirror)  # Before any file is written, so that clean-up finds them all.
+        is_new = log.secret is None
         log.append(arrival.batch)
+        if is_new and self.planner.hints.handle:  # The handle exists only now.
+            budget, frame = self._frame()
         session.cache(arrival.entries)
         match, tip = arrival.match, arrival.tip
 
@@ -122,7 +126,9 @@ class Stepping:
                 f"output allowance of {budget.allowance:,} leaves {budget.tokens:,}"
             )
         folder = folder_for(config.files, self.log.name) if config.files else ""
-        recall = self.planner.recall(recall_for(self.preamble, folder=folder, handle=hints.handle))
+        recall = self.planner.recall(
+            recall_for(self.preamble, folder=folder, handle=(self.log.secret or "") if hints.handle else "")
+        )
         return budget, frame_for(request, config, self.preamble, budget, recall, learned)
 
     def _calibration(self) -> Calibration:
@@ -227,6 +233,7 @@ class Stepping:
         options_blob = batch.blob(redact_value(options, self.config.redact))
         if previous and previous.options_blob == options_blob.hex():
             del batch.blobs[options_blob]
+        policy = draft.frame.policy
         step = Step(
             seq=0,
             tip=tip,
@@ -249,11 +256,15 @@ class Stepping:
             charter=sum(section.tokens for section in draft.view.front if section.kind == "charter"),
             digest=sum(section.tokens for section in draft.view.front if section.kind == "digest"),
             history=(previous.history if previous else 0) + sum(e.tokens for e in before.entries if e.number > sent),
+            trigger=round(marks.trigger_level(draft) * draft.frame.scale),
+            thresholds=[policy.warning_threshold, policy.error_threshold, policy.critical_threshold],
         )
         seq = batch.add("step", tip, step[STEP_COLUMNS:], step.preamble_blob)
         step = step._replace(seq=seq, time=batch.records[-1].time)
         for event in events:
             batch.add("event", tip, event)
+        if self.planner.hints.aside:
+            batch.add("head", self.log.tree.parents[tip])
         return step
 
     def _remember(self, match: Match, draft: Draft, tip: int) -> None:

@@ -23,7 +23,8 @@ class Hints:
 
     wire: str | None = None
     window: int | None = None
-    handle: str = ""  # For history tools that run in another process.
+    handle: bool = False  # Name the conversation's secret in stubs, for history tools in another process.
+    aside: bool = False  # The last item asks about the history and will not become part of it.
     loop: asyncio.AbstractEventLoop | None = None
 
 

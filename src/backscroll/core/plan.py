@@ -100,7 +100,7 @@ class _Ladder:
         shares = self._shares(room)
         must_fold = self.reason != "threshold" or marks.over_count(draft) or stubbed.too_bulky
         if stubbed.view.edits != self.before.view.edits:
-            reserved = shares.working_set / 2 + (shares.ledger + shares.summaries if self.archive.first else 0)
+            reserved = sum(shares) if self.archive.first or shares.working_set else 0
             if not policy.fold or (not must_fold and sum(stubbed.weights) + reserved <= room):
                 self._settle(stubbed, 0, room)
                 self._passed(STUB)

@@ -34,7 +34,7 @@ class Policy(BaseModel):
     preset: str = "default"
 
     trigger: Amount = (0.9, 80_000)
-    low_mark: Fraction = 0.45
+    low_mark: Fraction = 0.53
     keep: Amount | None = None
 
     offload_results_over: Positive | None = 20_000
@@ -50,7 +50,7 @@ class Policy(BaseModel):
     fold: bool = True
     charter_share: Share = 0.25
     ledger_share: Share = 0.12
-    working_set_share: Share = 0.5
+    working_set_share: Share = 0.6
     overflow_keeps: Positive | None = None
 
     summary: Literal["background", "wait", "off"] = "background"

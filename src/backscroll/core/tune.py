@@ -19,3 +19,4 @@ T = {
     "err": 1.0,
     "pool": 6,
 }
+T.update(fpow=0.5, spow=1, near=1, other=0.25, own=1.5, pool=8, scan=60, again=2.0, retry=1.0)

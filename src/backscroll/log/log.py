@@ -90,6 +90,8 @@ class Log:
             elif kind == "usage":
                 report = Report(*jsonio.loads(record.body))
                 self._calibrations[report.model] = report.calibration
+            elif kind == "head":
+                self.head = anchor
             elif kind == "board":
                 tree.boards[anchor] = record.seq
             elif kind == "limit":

@@ -37,6 +37,8 @@ class Step(NamedTuple):
     charter: int
     digest: int
     history: int  # The whole branch, as it would have been sent without management.
+    trigger: int = 0  # In the provider's tokens.
+    thresholds: Sequence[float] = (0.7, 0.9, 0.95)  # The policy's warning, error and critical shares.
 
     @property
     def marked(self) -> dict[int, list[Marker]]:

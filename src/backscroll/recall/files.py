@@ -70,7 +70,8 @@ def mirror(files: Files, conversation: str, entries: Sequence[Entry], wanted: Co
         )
         step = _step(spots, exchanges.get(stem)) | {"conversation_id": conversation}
         step |= {key: value for key, value in jsonio.plain(files.extra, "extra").items() if key not in step}
-        texts["json"] = json.dumps(step, ensure_ascii=False, indent=2) + "\n"
+        # The JSON goes first, because clean-up knows our files by it.
+        texts = {"json": json.dumps(step, ensure_ascii=False, indent=2) + "\n"} | texts
         for ending, text in texts.items():
             if text:
                 write(f"{folder}/{stem}.{ending}", jsonio.encodable(text))
@@ -102,6 +103,6 @@ def _write_locally(path: str, text: str) -> None:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     # A reader never sees half a file, and the temporary file's mode is private.
-    with tempfile.NamedTemporaryFile("wb", dir=folder, prefix=".", delete=False) as partial:
+    with tempfile.NamedTemporaryFile("wb", dir=folder, prefix=".backscroll-", delete=False) as partial:
         partial.write(text.encode())
     os.replace(partial.name, path)

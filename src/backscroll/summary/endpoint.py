@@ -37,13 +37,16 @@ class Endpoint(BaseModel):
             )
         return dict(response.json())
 
-    def complete(self, prompt: str, timeout: float) -> tuple[str, Json]:
-        """The reply's text, and the whole response."""
+    @property
+    def allowance(self) -> Json:
         # OpenAI's reasoning models refuse the older name, and some compatible servers lack the newer.
         newer = self.wire == "chat" and self.model.startswith(("gpt-", "o1", "o3", "o4"))
-        allowance = {"max_completion_tokens" if newer else "max_tokens": self.max_tokens}
+        return {"max_completion_tokens" if newer else "max_tokens": self.max_tokens}
+
+    def complete(self, prompt: str, timeout: float) -> tuple[str, Json]:
+        """The reply's text, and the whole response."""
         reply = self.post(
-            {"model": self.model, "messages": [{"role": "user", "content": prompt}], **allowance}, timeout
+            {"model": self.model, "messages": [{"role": "user", "content": prompt}], **self.allowance}, timeout
         )
         if self.wire == "anthropic":
             stop = reply.get("stop_reason")

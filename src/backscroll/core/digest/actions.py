@@ -54,7 +54,7 @@ class Action:
         texts = (text for key, text in self.arguments if not self.is_old(key) and text not in self._named)
         written = "\n".join(text for text in texts if len(text) >= _SHORTEST_TEXT)[:MOST_CHARS]
         if self.changes and _PATCH.search(written):
-            return "\n".join(line[line[:1] in "+ " :] for line in written.split("\n") if line[:1] != "-")
+            return "\n".join(line for line in written.split("\n") if line[:1] != "-")
         return written
 
     @cached_property

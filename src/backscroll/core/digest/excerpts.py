@@ -72,20 +72,15 @@ def sources(actions: Sequence[Action], whole: set[tuple[int, int]], heat: Heat) 
             title = f"{'error from ' if action.failed else ''}{exchange.name} {what}"
             share = 1 if action.file else T["err"] if action.failed else T["other"]
             yield Source(exchange.result, title, action.output, worth * share, **known)
-        if (
-            exchange.call
-            and exchange.call.key not in whole
-            and len(action.new_text) > T["long"] * (not action.changes)
-            and not (action.failed and action.file)
-        ):
+        if exchange.call and exchange.call.key not in whole and action.new_text:
             title = f"text written to {action.file}" if action.changes else f"arguments of {exchange.name}"
-            yield Source(
-                exchange.call, title, action.new_text, worth * (T["own"] if action.changes else T["cmd"]), **known
-            )
+            title += ", which failed" if action.failed else ""
+            share = T["own"] if action.changes else T["retry"] if action.failed else T["cmd"]
+            yield Source(exchange.call, title, action.new_text, worth * share, **known)
         for path in action.changes:
-            key, kept = file_key(path), {line.strip() for line in action.new_text.split("\n")}
+            key, kept = file_key(path), {line.removeprefix("+").strip() for line in action.new_text.split("\n")}
             touched = {line for raw in action.removed if len(line := raw.strip()) > 3}
-            stale[key] = stale.get(key, frozenset()) | (touched - kept)
+            stale[key] = stale.get(key, frozenset()) | {mark + line for line in touched - kept for mark in ("", "+")}
             edited[key] = edited.get(key, frozenset()) | {line for line in touched if len(line) >= _TRIVIAL_LINE}
             changed_at.setdefault(key, exchange.last.ref)
             last_change = last_change or exchange.last.ref
@@ -112,18 +107,18 @@ def runs(source: Source, heat: Heat, known: set[str]) -> Iterator[Run]:
     }
     size, start = int(T["block"]), 0
     while start < len(lines):
-        end, fresh = start, 0
+        end, fresh = start, 0.0
         while (
             end < min(len(lines), start + size) and bare[end] not in source.stale and len(lines[end]) <= _LONGEST_LINE
         ):
             if len(bare[end]) >= _TRIVIAL_LINE and bare[end] not in known:
                 known.add(bare[end])
-                fresh += 1
+                fresh += source.worth + T["again"] * heat.lines.get(bare[end], 0)
             end += 1
         if fresh:
             block = "\n".join(lines[start:end])
             relevance = sum(heat.used.get(name, 0) for name in names_in(block))
-            value = source.worth * fresh * (1 + T["nameb"] * math.log1p(relevance)) * (1 + T["near"] * (start in near))
+            value = fresh * (1 + T["nameb"] * math.log1p(relevance)) * (1 + T["near"] * (start in near))
             number = _LINE_NUMBER.match(numbered[start]) if is_numbered else None
             yield Run(value / (len(block) + 40), source, start, lines[start:end], number[1] if number else "")
         start = max(end, start + 1)

@@ -1,6 +1,6 @@
-"""How likely each file and name is to be needed next: by how often and how lately it came up, and from whom."""
+"""How likely each file, name and line is to be needed next: by how often and how lately it came up, and from whom."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from backscroll.core.digest.actions import MOST_CHARS, Action
@@ -24,18 +24,28 @@ class Heat:
     files: dict[str, float] = field(default_factory=dict)
     used: dict[str, float] = field(default_factory=dict)  # Names that the model or the user wrote.
     seen: dict[str, float] = field(default_factory=dict)  # Names in tool output.
+    lines: dict[str, float] = field(default_factory=dict)  # Lines that the model wrote more than once.
 
 
-def heat_of(actions: Sequence[Action], entries: Sequence[Entry]) -> Heat:
-    heat = Heat()
+def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: float) -> Heat:
+    """Only the newest `output_chars` of tool output are read for names."""
+    heat, written = Heat(), set[str]()
     for action in actions:
         weight = recency(action.age)
         if action.file:
-            key = file_key(action.file)
-            heat.files[key] = heat.files.get(key, 0) + weight * (T["edit"] if action.changes else 1)
+            _add(heat.files, [file_key(action.file)], weight * (T["edit"] if action.changes else 1))
         _add(heat.used, names_in(action.written), weight)
-        names = names_in(action.output[:MOST_CHARS])
-        _add(heat.seen, names, weight * T["seen"] / (1 + len(names) / T["crowd"]))
+        lines = set(map(str.strip, action.written.split("\n")))
+        _add(heat.lines, lines & written, weight)
+        written |= lines
+    for action in reversed(actions):
+        if output_chars <= 0:
+            break
+        output = action.output[:MOST_CHARS]
+        output_chars -= len(output)
+        names = names_in(output)
+        # One name among hundreds is less likely to be the one that matters.
+        _add(heat.seen, names, recency(action.age) * T["seen"] / (1 + len(names) / T["crowd"]))
     age = 0
     for entry in reversed(entries):
         age += entry.role == "model"
@@ -44,6 +54,6 @@ def heat_of(actions: Sequence[Action], entries: Sequence[Entry]) -> Heat:
     return heat
 
 
-def _add(heat: dict[str, float], names: set[str], weight: float) -> None:
-    for name in names:
-        heat[name] = heat.get(name, 0) + weight
+def _add(heat: dict[str, float], keys: Iterable[str], weight: float) -> None:
+    for key in keys:
+        heat[key] = heat.get(key, 0) + weight

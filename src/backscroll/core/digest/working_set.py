@@ -24,7 +24,7 @@ def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], 
     spots = [spot for entry in draft.entries for spot in entry.spots("text", "call", "result")]
     texts = (edits[spot.key].text if spot.key in edits else unwrapped(readable(spot.part)) for spot in spots)
     visible = "\n".join([shown, *texts])
-    heat = heat_of(actions, [*gone, *draft.entries])
+    heat = heat_of(actions, [*gone, *draft.entries], tokens * T["scan"])
     covered = names_in(visible)
     ranked = _ranked_names(heat, covered)
 
@@ -54,7 +54,7 @@ def _likeliest(found: list[Source], tokens: float) -> list[Source]:
     """Only the most promising sources are cut into runs, which bounds the time that a compaction takes."""
     chars, chosen = tokens * _CHARS_PER_TOKEN * T["pool"], set()
     for source in sorted(found, key=lambda source: -source.worth):
-        if chars > 0:
+        if chars > 0 or (source.spot.part.kind == "call" and len(source.text) < 1_000):
             chosen.add(id(source))
             chars -= min(len(source.text), MOST_CHARS)
     return [source for source in found if id(source) in chosen]
