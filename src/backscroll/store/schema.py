@@ -11,7 +11,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             secret TEXT NOT NULL UNIQUE,
             seq BIGINT NOT NULL,
             created DOUBLE PRECISION NOT NULL,
-            updated DOUBLE PRECISION NOT NULL)""",
+            updated DOUBLE PRECISION NOT NULL,
+            temporary BIGINT NOT NULL DEFAULT 0)""",
         """CREATE TABLE backscroll_records (
             conversation BIGINT NOT NULL,
             seq BIGINT NOT NULL,
