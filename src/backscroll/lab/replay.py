@@ -3,14 +3,14 @@
 import math
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import PurePath
 from typing import Any
 
 from backscroll.conversation.api import session_of
 from backscroll.conversation.options import Options
 from backscroll.core.policy import Policy
-from backscroll.errors import CannotFitError
+from backscroll.errors import CannotFitError, SettingsError
 from backscroll.jsonio import Json
 from backscroll.lab.meter import Meter
 from backscroll.lab.transcripts.transcript import Transcript
@@ -101,6 +101,18 @@ def limits_for(transcript: Transcript, setup: Setup) -> Limits:
     if recorded and allowance != recorded:
         notes.append(f"its output allowance of {recorded:,} tokens does not suit this window, so {allowance:,} is used")
     return Limits(model, window, allowance, notes)
+
+
+def describe(transcript: Transcript, setup: Setup) -> Json:
+    limits = limits_for(transcript, setup)
+    read_as = {"name": transcript.name, "kind": transcript.kind, "wire": transcript.wire.name}
+    return read_as | {"steps": len(transcript.calls), **asdict(limits), "notes": transcript.notes + limits.notes}
+
+
+def configured_summarizer() -> Json:
+    if (endpoint := load_settings({})[0].summarizer) is None:
+        raise SettingsError("--summarize needs a [summarizer] in the settings")
+    return dict(endpoint)
 
 
 def replay(

@@ -1,7 +1,9 @@
 """Tells what kind of record a file is, by its content and never by its name."""
 
+import os
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +21,13 @@ _HISTORY_KEYS = ("messages", "input", "history")
 # LangGraph's states and checkpoints, and logs of requests, hold the history one level down.
 _WRAPPER_KEYS = ("values", "checkpoint", "channel_values", "body", "request")
 _KINDS = "a request body, a message list, a Claude Code log, a Codex rollout or LangGraph state"
+_SQLITE = b"SQLite format 3"
 _NO_CALLS = "it holds no reply from the model, so there is no call to replay"
 
 
 def read_file(path: Path) -> list[Transcript]:
     """Most files hold one run. A file with a request body on each line may hold several."""
+    _check_is_text(path)
     values, notes = read_values(path)
     try:
         found = [each for each in _transcripts(str(path), values) if each.calls]
@@ -43,6 +47,17 @@ def read_stored(store: Store, name: str) -> Transcript:
         if (transcript := Transcript.of(name, "stored conversation", body, step.wire)).calls:
             return transcript
     raise InvalidRequestError(f"{name}: {_NO_CALLS}")
+
+
+def _check_is_text(path: Path) -> None:
+    """A stored conversation's id, or its store, is easily given where a file belongs."""
+    if str(path) != "-" and not os.path.exists(path):
+        raise InvalidRequestError(f"there is no file {path}; for a stored conversation, give --id")
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_SQLITE)) == _SQLITE:
+                    raise InvalidRequestError(f"{path} is a database; for a stored conversation, give --from and --id")
 
 
 def _transcripts(name: str, values: list[Any]) -> list[Transcript]:

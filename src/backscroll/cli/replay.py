@@ -1,0 +1,81 @@
+"""`backscroll replay`."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from backscroll.cli import measuring
+from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
+from backscroll.lab import charts
+
+if TYPE_CHECKING:
+    from backscroll.lab.replay import Result
+
+_CHART_WIDTH = 60
+
+
+def replay(
+    files: measuring.FilesArgument = None,
+    names: measuring.IdsOption = None,
+    source: measuring.FromOption = None,
+    policies: measuring.PoliciesOption = None,
+    window: WindowOption = None,
+    model: measuring.ModelOption = None,
+    counter: measuring.CounterOption = None,
+    summarize: Annotated[bool, typer.Option("--summarize", help="Call the summariser in the settings.")] = False,
+    store: Annotated[str | None, typer.Option(help="Keep the runs in this store. Default: keep nothing.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure recorded runs under one or more policies, beside no management."""
+    from backscroll.lab import replay as lab
+    from backscroll.lab.policies import named_policies
+
+    compared = {"none": None, **named_policies([name for name in policies or [] if name != "none"])}
+    setup = lab.Setup(window, model, counter, store, lab.configured_summarizer() if summarize else None)
+    transcripts = measuring.read_transcripts(files, names, source or store)
+    inputs = measuring.introduce(transcripts, setup, quietly=as_json)
+    with measuring.progress("Replaying", len(compared) * sum(each["steps"] for each in inputs)) as advance:
+        results = {name: lab.replay(transcripts, policy, setup, advance) for name, policy in compared.items()}
+    if as_json:
+        rows = [{"policy": name, **r.figures(), "stored": r.stored, "tokens": r.sizes} for name, r in results.items()]
+        say_json({"inputs": inputs, "results": rows})
+    else:
+        _say_results(results)
+        _say_chart(results, max(each["window"] for each in inputs))
+    for name, result in results.items():
+        if result.failure:
+            say(f"warning: {name}: {result.over_window:,} steps could not be fitted; {result.failure}", error=True)
+        for kept in [] if as_json else result.stored:
+            say(f"Kept as {kept}")
+
+
+def _say_results(results: "dict[str, Result]") -> None:
+    say()
+    whole = results["none"].bill
+    rows = (
+        [
+            name,
+            round(result.bill_per_step),
+            f"{result.bill / whole:.0%}",
+            measuring.money(result.dollars),
+            f"{result.miss_rate:.1%} ({result.missed_steps:,}/{result.needy_steps:,})",
+            result.compactions,
+            result.cache_breaks,
+            result.over_window,
+        ]
+        for name, result in results.items()
+    )
+    say_table(["policy", "bill/step", "of none", "cost", "misses", "compactions", "cache breaks", "too long"], rows)
+
+
+def _say_chart(results: "dict[str, Result]", window: int) -> None:
+    top = min(window, max(results["none"].sizes))
+    levels = charts.BLOCKS if "utf" in (sys.stdout.encoding or "").lower() else charts.ASCII
+    say(f"\nRequest size, step by step ({levels[-1]} is {top:,} tokens or more):")
+    for name, result in results.items():
+        say(f"{name:<{max(map(len, results))}}  {charts.sparkline(result.sizes, top, _CHART_WIDTH, levels)}")
+    say("\nThe bill is input tokens after caching. A miss is a call that needed a name or a line that had left.")
+
+
+COMMANDS = {"replay": replay}

@@ -1,0 +1,19 @@
+"""The policies that a command was asked to compare."""
+
+from collections.abc import Sequence
+
+from backscroll.core.policy import Policy
+from backscroll.settings.model import load_settings
+
+
+def named_policies(given: Sequence[str]) -> dict[str, Policy]:
+    """Each is a preset, presets joined by commas, or a settings file. With none, the policy of the settings."""
+    names = [name.strip() for each in given for name in ([each] if _is_file(each) else each.split(","))]
+    if not names:
+        policy = load_settings({})[1]
+        return {policy.preset if policy == Policy(preset=policy.preset) else "settings": policy}
+    return {name: load_settings({}, name)[1] if _is_file(name) else Policy(preset=name) for name in names}
+
+
+def _is_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
