@@ -75,46 +75,53 @@ def of_runs(store: Store, run_ids: Iterable[str]) -> dict[str, set[Key]]:
     return found
 
 
+def change(store: Store, thread_id: str, work: Callable[[Thread], T]) -> T | None:
+    """One transaction on a thread, if there is such a thread. `work` must bear repeating."""
+    return store.transact(lambda sql: work(thread) if (thread := Thread.lock(sql, thread_id)) else None)
+
+
 def copy_thread(store: Store, source_id: str, target_id: str) -> None:
-    with store.writing() as sql:
-        if not (source := Thread.lock(sql, source_id)):
-            return
-        target = Thread.touch(sql, target_id)
-        if target.keys():
-            raise InvalidRequestError(f"the thread {target_id!r} has checkpoints already: delete it or choose another")
+    def copy(source: Thread) -> None:
+        target = Thread.touch(source.sql, target_id)
+        if set(target.keys()) - set(source.keys()):
+            raise InvalidRequestError(f"the thread {target_id!r} has checkpoints of its own: delete it or name another")
         for table, columns in _TABLES.items():
-            sql.execute(
+            source.sql.execute(
                 f"INSERT INTO backscroll_{table} SELECT ?, {columns} FROM backscroll_{table} WHERE thread = ?"
                 " ON CONFLICT DO NOTHING",
                 (target.id, source.id),
             )
 
+    change(store, source_id, copy)
+
 
 def delete_thread(store: Store, thread_id: str) -> bool:
     """Whether there was such a thread."""
-    with store.writing() as sql:
-        query = "DELETE FROM backscroll_threads WHERE name = ? RETURNING id"
-        gone = sql.execute(query, (to_bytes(thread_id),)).fetchall()
-        for table in _TABLES if gone else ():
-            sql.execute(f"DELETE FROM backscroll_{table} WHERE thread = ?", gone[0])
-    return bool(gone)
+
+    def delete(thread: Thread) -> bool:
+        for table in _TABLES:
+            thread.sql.execute(f"DELETE FROM backscroll_{table} WHERE thread = ?", (thread.id,))
+        thread.sql.execute("DELETE FROM backscroll_threads WHERE id = ?", (thread.id,))
+        return True
+
+    return bool(change(store, thread_id, delete))
 
 
 def collect(store: Store, dry_run: bool = False) -> Collected:
     """Remove the pieces that no checkpoint or pending write reaches. A damaged thread is left as it is."""
-    sizes: list[int] = []
-    for name in thread_ids(store):
-        # Most threads have nothing to collect, and that much can be seen without making their writers wait.
-        if not read(store, name, _garbage):
-            continue
-        with store.writing() as sql:
-            if thread := Thread.lock(sql, name):
-                garbage = _garbage(thread)
-                query = "SELECT LENGTH(data) FROM backscroll_pieces WHERE thread = ? AND digest = ?"
-                sizes += [sql.execute(query, (thread.id, digest)).fetchone()[0] for digest in garbage]
-                if not dry_run:
-                    thread.remove_pieces(garbage)
-    return Collected(len(sizes), sum(sizes))
+
+    def sweep(thread: Thread) -> list[int]:
+        garbage = _garbage(thread)
+        query = "SELECT LENGTH(data) FROM backscroll_pieces WHERE thread = ? AND digest = ?"
+        sizes = [thread.sql.execute(query, (thread.id, digest)).fetchone()[0] for digest in garbage]
+        if not dry_run:
+            thread.remove_pieces(garbage)
+        return sizes
+
+    # Most threads have nothing to collect, and that much can be seen without making their writers wait.
+    littered = [name for name in thread_ids(store) if read(store, name, _garbage)]
+    freed = [size for name in littered for size in change(store, name, sweep) or ()]
+    return Collected(len(freed), sum(freed))
 
 
 def _garbage(thread: Thread) -> set[bytes]:

@@ -104,13 +104,18 @@ class Thread:
         query = "SELECT digest, refs FROM backscroll_pieces WHERE thread = ?"
         return dict(self.sql.execute(query, (self.id,)).fetchall())
 
-    def put_checkpoint(self, key: Key, run: str | None, checkpoint: Piece, base: Base | None) -> None:
-        data = (base.codec if base else common_codec()).compress(checkpoint.pack())
+    def put_checkpoint(self, key: Key, run: str | None, checkpoint: Piece, base: Base) -> None:
+        data = base.codec.compress(checkpoint.pack())
         self.sql.execute(
             "INSERT INTO backscroll_checkpoints VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (thread, namespace, checkpoint)"
             " DO UPDATE SET run = excluded.run, base = excluded.base, data = excluded.data",
-            (*self._at(key), None if run is None else to_bytes(run), base.digest if base else None, data),
+            (*self._at(key), None if run is None else to_bytes(run), base.digest, data),
         )
+
+    def rewrite_checkpoint(self, key: Key, checkpoint: Piece) -> None:
+        """Store it whole, with no base."""
+        query = f"UPDATE backscroll_checkpoints SET base = NULL, data = ? WHERE {_ONE}"
+        self.sql.execute(query, (common_codec().compress(checkpoint.pack()), *self._at(key)))
 
     def keys(self) -> list[Key]:
         return self._keys("checkpoints")
@@ -138,11 +143,11 @@ class Thread:
         query = "SELECT DISTINCT base FROM backscroll_checkpoints WHERE thread = ? AND base IS NOT NULL"
         return {base for (base,) in self.sql.execute(query, (self.id,)).fetchall()}
 
-    def put_writes(self, key: Key, task: str, writes: Piece, merge: Callable[[Piece], Piece]) -> None:
-        """If the task has writes here already, store what `merge` makes of them."""
+    def put_writes(self, key: Key, task: str, merge: Callable[[Piece | None], Piece]) -> None:
+        """Store what `merge` makes of the writes that the task has here already, if any."""
         codec, at = common_codec(), (*self._at(key), to_bytes(task))
         query = "INSERT INTO backscroll_writes VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        if not self.sql.execute(query, (*at, codec.compress(writes.pack()))).rowcount:
+        if not self.sql.execute(query, (*at, codec.compress(merge(None).pack()))).rowcount:
             (old,) = self.sql.execute(f"SELECT data FROM backscroll_writes WHERE {_ONE} AND task = ?", at).fetchone()
             data = codec.compress(merge(Piece.unpack(codec.decompress(old))).pack())
             self.sql.execute(f"UPDATE backscroll_writes SET data = ? WHERE {_ONE} AND task = ?", (data, *at))
@@ -186,9 +191,8 @@ class Thread:
         query = "SELECT namespace, checkpoint, base FROM backscroll_checkpoints WHERE thread = ?"
         for space, name, base in self.sql.execute(query, (self.id,)).fetchall():
             if base in copies:
-                data = common_codec().compress(stored[Key(to_text(space), to_text(name))].pack())
-                update = f"UPDATE backscroll_checkpoints SET base = NULL, data = ? WHERE {_ONE}"
-                self.sql.execute(update, (data, self.id, space, name))
+                key = Key(to_text(space), to_text(name))
+                self.rewrite_checkpoint(key, stored[key])
         self.remove_pieces(self.unreached())
 
     def _keys(self, table: str) -> list[Key]:

@@ -1,0 +1,113 @@
+"""Turns rows back into what LangGraph asks for."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from backscroll.integrations.langgraph import frames
+from backscroll.integrations.langgraph.frames import Frame
+from backscroll.integrations.langgraph.shapes import Decoder, Shape, pack
+from backscroll.store import checkpoints
+from backscroll.store.base import Store
+from backscroll.store.pieces import Piece, split
+from backscroll.store.threads import Key, Thread
+
+
+def config_of(thread_id: Any, namespace: str, checkpoint_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}}
+
+
+class Reader:
+    """Reads one thread, and keeps the pieces, since neighbouring checkpoints share most of theirs."""
+
+    def __init__(self, store: Store, serde: SerializerProtocol, thread_id: str) -> None:
+        self._store, self.thread_id = store, thread_id
+        self.pieces: dict[bytes, Piece] = {}
+        self.last_read: tuple[Thread, Collection[bytes]] | None = None  # The pieces that it held at that time.
+        self._value = Decoder(serde, self.pieces).value
+        self._page: dict[Key, Piece] = {}
+
+    def checkpoint(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
+        def fetch(thread: Thread) -> tuple[Key, Frame, list[tuple[str, frames.Write]]] | None:
+            if not (found := frames.find(thread, namespace, checkpoint_id)):
+                return None
+            (_, name), frame = found
+            writes = frames.in_order(thread.writes(namespace, name, name).get(name, {}))
+            self._fetch(thread, [frame.values, [write.shape for _, write in writes]])
+            return *found, writes
+
+        if not (fetched := checkpoints.read(self._store, self.thread_id, fetch)):
+            return None
+        key, frame, writes = fetched
+        checkpoint = self._value(frame.header)
+        checkpoint["channel_values"] = {channel: self._value(shape) for channel, shape in frame.values.items()}
+        return CheckpointTuple(
+            config_of(self.thread_id, *key),
+            checkpoint,
+            json.loads(frame.metadata),
+            config_of(self.thread_id, namespace, frame.parent) if frame.parent else None,
+            [(task, write.channel, self._value(write.shape)) for task, write in writes],
+        )
+
+    def history(
+        self, namespace: str, checkpoint_id: str | None, channels: Collection[str]
+    ) -> dict[str, DeltaChannelHistory]:
+        def fetch(thread: Thread) -> frames.Past:
+            found = frames.find(thread, namespace, checkpoint_id)
+            past = frames.past(thread, namespace, found[1], channels) if found else {}
+            self._fetch(thread, past)
+            return past
+
+        histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+        for channel, (seed, writes) in (checkpoints.read(self._store, self.thread_id, fetch) or {}).items():
+            histories[channel]["writes"] = [(task, channel, self._value(shape)) for task, shape in writes]
+            if seed is not None:
+                histories[channel]["seed"] = self._value(seed)
+        return histories
+
+    def matches(self, key: Key, wanted: Mapping[str, Any]) -> bool:
+        if key not in self._page:
+            page = partial(Thread.checkpoints, namespace=key.namespace, upto=key.checkpoint, limit=frames.PAGE)
+            self._page = checkpoints.read(self._store, self.thread_id, page) or {}
+        if key not in self._page:
+            return False
+        metadata = json.loads(Frame.of(self._page[key]).metadata)
+        return all(_look_up(metadata, name) == value for name, value in wanted.items())
+
+    def _fetch(self, thread: Thread, shapes: Shape) -> None:
+        found = thread.reach(split(pack(shapes).refs), self.pieces)
+        self.last_read = None if self.pieces else (thread, found)
+        self.pieces |= found
+
+
+def _look_up(metadata: Any, name: str) -> Any:
+    """A dotted name reaches into nested objects."""
+    for part in [name] if name in metadata else name.split("."):
+        metadata = metadata.get(part) if isinstance(metadata, dict) else None
+    return metadata
+
+
+def search(
+    store: Store, serde: SerializerProtocol, where: Mapping[str, Any], wanted: Mapping[str, Any], before: str | None
+) -> Iterator[CheckpointTuple]:
+    """Newest first. No lock or cursor is held between two results, so the caller may write as it goes."""
+    thread_ids = [str(where["thread_id"])] if "thread_id" in where else checkpoints.thread_ids(store)
+    found = [
+        (key, thread_id)
+        for thread_id in thread_ids
+        for key in checkpoints.read(store, thread_id, Thread.keys) or ()
+        if where.get("checkpoint_ns") in (None, key.namespace)
+        and (where.get("checkpoint_id") or None) in (None, key.checkpoint)
+        and (before is None or key.checkpoint < before)
+    ]
+    reader = None
+    for key, thread_id in sorted(found, key=lambda each: each[0].checkpoint, reverse=True):
+        if reader is None or reader.thread_id != thread_id:
+            reader = Reader(store, serde, thread_id)
+        if (not wanted or reader.matches(key, wanted)) and (checkpoint := reader.checkpoint(*key)):
+            yield checkpoint

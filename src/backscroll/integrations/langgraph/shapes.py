@@ -1,0 +1,195 @@
+"""Takes a graph's values apart into pieces, so that what two values share is stored once, and puts them together.
+
+A shape describes a value. It is one of:
+
+    Ref                      the shape is in that piece
+    [format, part, ...]      what the serialiser wrote; a part is bytes, or a Ref to bytes
+    [Tag, shape, ...]        a container
+"""
+
+import zlib
+from collections.abc import Container, Iterator, Mapping
+from enum import IntEnum
+from typing import Any
+
+import ormsgpack
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.types import Overwrite, Send
+
+from backscroll.integrations.langgraph.memo import MessageMemo
+from backscroll.store.pieces import Piece, split
+
+Shape = Any
+
+_FEW = 8  # A container with no more items than this is worth taking apart only for the messages in it.
+_SMALL = 200  # Bytes. Anything longer gets a piece of its own.
+_LONG_TEXT = 512  # Characters. The same text is often in a tool call, in the task that runs it, and in a file.
+_DEPTH = 8
+_RUN_MIN, _RUN_ODDS, _RUN_MAX = 4, 12, 64
+_PLACEHOLDER = ormsgpack.Ext(0, b"")
+
+
+class Tag(IntEnum):
+    LIST = 0
+    DICT = 1  # Of lists that hold a key and a value.
+    RUN = 2  # Some of the items of the list or dict that holds it.
+    SNAPSHOT = 3
+    SEND = 4
+    OVERWRITE = 5
+
+
+class Ref(bytes):
+    """A piece's digest."""
+
+    __slots__ = ()
+
+
+def pack(shape: Shape) -> Piece:
+    refs: list[Ref] = []
+
+    def take(ref: Ref) -> ormsgpack.Ext:
+        refs.append(ref)
+        return _PLACEHOLDER
+
+    data = ormsgpack.packb(shape, default=take)
+    return Piece(b"".join(refs), data)
+
+
+def unpack(piece: Piece) -> Shape:
+    refs = map(Ref, split(piece.refs))
+    return ormsgpack.unpackb(piece.data, ext_hook=lambda code, data: next(refs))
+
+
+class Encoder:
+    """Gives shapes, and gathers in `new` the pieces that they need beyond those already `stored`."""
+
+    def __init__(self, serde: SerializerProtocol, memo: MessageMemo, stored: Container[bytes]) -> None:
+        self._serde, self._memo, self._stored = serde, memo, stored
+        self.new: dict[bytes, Piece] = {}
+
+    def shape(self, value: Any, depth: int = 0) -> Shape:
+        if (ref := self._memo.find(value)) and (ref in self._stored or ref in self.new):
+            return ref
+        if isinstance(value, BaseMessage):
+            return self._memo.note(value, lambda: self._piece(self._leaf(value)))
+        if not _divides(value, depth):
+            leaf = self._leaf(value)
+            return self._piece(leaf) if sum(map(len, leaf)) > _SMALL else leaf
+        tag, items = _contents(value)
+        shapes = [self.shape(item, depth + 1) for item in items]
+        if tag is Tag.DICT:
+            shapes = [[Tag.LIST, *pair] for pair in zip(shapes[::2], shapes[1::2], strict=True)]
+        return [tag, *self._runs(shapes)]
+
+    def _piece(self, shape: Shape) -> Ref:
+        piece = pack(shape)
+        if (ref := Ref(piece.digest())) not in self._stored:
+            self.new[ref] = piece
+        return ref
+
+    def _leaf(self, value: Any) -> list[Any]:
+        kind, data = self._serde.dumps_typed(value)
+        data, done = bytes(data), 0
+        leaf: list[Any] = [kind]
+        # Only bytes that are there are cut out, so this is exact whatever the serialiser made of the text.
+        for text in _long_texts(value, 0) if len(data) > _LONG_TEXT else ():
+            raw = text.encode("utf-8", "replace")
+            if (at := data.find(raw, done)) >= 0:
+                leaf += [data[done:at], self._piece(raw)]
+                done = at + len(raw)
+        return [*leaf, data[done:]]
+
+    def _runs(self, shapes: list[Shape]) -> list[Shape]:
+        """A tree over the items. Content decides where a run ends, so an edit anywhere changes few runs."""
+        if len(shapes) <= _FEW:
+            return shapes
+        runs, start = [], 0
+        for end, shape in enumerate(shapes, 1):
+            if end - start < _RUN_MIN:
+                continue
+            mark = zlib.crc32(shape if type(shape) is Ref else pack(shape).pack())
+            if mark % _RUN_ODDS == 0 or end - start == _RUN_MAX:
+                runs.append(self._piece([Tag.RUN, *shapes[start:end]]))
+                start = end
+        return self._runs(runs) + shapes[start:]
+
+
+def _contents(value: Any) -> tuple[Tag | None, list[Any]]:
+    """Exact types only: a subclass is the serialiser's business. Copies, since a node may be running meanwhile."""
+    kind = type(value)
+    if kind is list:
+        return Tag.LIST, value.copy()
+    if kind is dict:
+        pairs = value.copy().items()
+        if all(type(key) is str for key, _ in pairs):
+            return Tag.DICT, [half for pair in pairs for half in pair]
+    elif kind is _DeltaSnapshot:
+        return Tag.SNAPSHOT, [value.value]
+    elif kind is Overwrite:
+        return Tag.OVERWRITE, [value.value]
+    elif kind is Send and value.timeout is None:
+        return Tag.SEND, [value.node, value.arg]
+    return None, []
+
+
+def _divides(value: Any, depth: int) -> bool:
+    if depth > _DEPTH or _is_vector(value):
+        return False
+    tag, items = _contents(value)
+    if len(items) > (2 * _FEW if tag is Tag.DICT else _FEW):
+        return True
+    return any(type(item) is not str and (isinstance(item, BaseMessage) or _divides(item, depth + 1)) for item in items)
+
+
+def _is_vector(value: Any) -> bool:
+    """Numbers are smaller than their shapes would be."""
+    return type(value) is list and bool(value) and type(value[0]) in (int, float) and type(value[-1]) in (int, float)
+
+
+def _long_texts(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, list | tuple):
+        items = [] if _is_vector(value) else list(value)
+    elif isinstance(value, str | Send):
+        items = [value.arg if isinstance(value, Send) else value]
+    else:
+        items = list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
+    for item in items:
+        if isinstance(item, str):
+            if len(item) >= _LONG_TEXT:
+                yield item
+        elif item is not None and depth < _DEPTH:
+            yield from _long_texts(item, depth + 1)
+
+
+class Decoder:
+    """Makes new objects at every call, since callers change them."""
+
+    def __init__(self, serde: SerializerProtocol, pieces: Mapping[bytes, Piece]) -> None:
+        self._serde, self._pieces = serde, pieces
+
+    def value(self, shape: Shape) -> Any:
+        head, *rest = self._open(shape)
+        if isinstance(head, str):
+            return self._serde.loads_typed((head, b"".join(map(self._open, rest))))
+        items = self._items(rest)
+        match head:
+            case Tag.DICT:
+                return dict(items)
+            case Tag.SNAPSHOT:
+                return _DeltaSnapshot(*items)
+            case Tag.SEND:
+                return Send(*items)
+            case Tag.OVERWRITE:
+                return Overwrite(*items)
+        return items
+
+    def _items(self, shapes: list[Shape]) -> list[Any]:
+        items = []
+        for shape in map(self._open, shapes):
+            items += self._items(shape[1:]) if shape[0] == Tag.RUN else [self.value(shape)]
+        return items
+
+    def _open(self, shape: Shape) -> Shape:
+        return unpack(self._pieces[shape]) if type(shape) is Ref else shape
