@@ -1,13 +1,69 @@
-"""`backscroll export`."""
+"""`backscroll export` and `import`."""
 
-from backscroll.cli.common import IdArgument, JsonOption, StoreOption, existing_store, say_json
-from backscroll.log.listing import open_branch
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.common import JsonOption, StoreOption, existing_store, say, say_json
+from backscroll.conversation.engine import check_id
+from backscroll.lab.textfile import MAX_FILE_BYTES, read_json
+from backscroll.log import archive
+from backscroll.settings.model import load_settings
+from backscroll.store import open_store
+from backscroll.store.transfer import add_rows
 
 
-def export(name: IdArgument, store: StoreOption = None, as_json: JsonOption = False) -> None:
-    """Print a conversation's whole history. The output is JSON with or without --json."""
+def export(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="The conversations' ids.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every conversation but temporary ones.")] = False,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write this new, private file.")] = None,
+    history: Annotated[bool, typer.Option("--history", help="Only the readable history of the last branch.")] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Print conversations as JSON: the readable history, and the whole log for `import`. Several make a list."""
+    if bool(names) == everything:
+        raise typer.BadParameter("give one or more ids, or --all")
+    # The packed log would scroll the history off the screen.
+    on_screen = output is None and sys.stdout.isatty() and not history
     with existing_store(store) as opened:
-        say_json({"id": name, "history": open_branch(opened, name).history()})
+        documents = archive.export_all(opened, names, history_only=history or on_screen)
+    value = documents[0] if names and len(names) == 1 else documents
+    if output is None:
+        say_json(value)
+        if on_screen:
+            say("This is the history alone. For `backscroll import`, add --output FILE.", error=True)
+        return None
+    size = archive.write_file(output, value, MAX_FILE_BYTES)
+    if as_json:
+        return say_json({"exported": [each["id"] for each in documents], "file": str(output), "bytes": size})
+    return say(f"Exported {counted(len(documents))} to {output} ({size:,} bytes).")
 
 
-COMMANDS = {"export": export}
+def import_(
+    file: Annotated[Path, typer.Argument(help="What `export` wrote, or - for standard input.")],
+    name: Annotated[str | None, typer.Option("--as", help="Another id for the file's one conversation.")] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Add exported conversations to a store: all of them, or none."""
+    conversations = archive.read_export(read_json(file), "standard input" if str(file) == "-" else str(file))
+    if name is not None:
+        conversations = archive.renamed(conversations, name)
+    for each in conversations:
+        check_id(each.name)
+    with closing(open_store(load_settings({"store": store})[0].store)) as opened:
+        add_rows(opened, conversations)
+    if as_json:
+        return say_json({"imported": [each.name for each in conversations], "store": opened.location})
+    return say(f"Imported {counted(len(conversations))} into {opened.location}.")
+
+
+def counted(number: int) -> str:
+    return f"{number:,} conversation{'s' * (number != 1)}"
+
+
+COMMANDS = {"export": export, "import": import_}

@@ -15,8 +15,14 @@ def default_path() -> Path:
     return platformdirs.user_data_path("backscroll", appauthor=False) / "backscroll.db"
 
 
-def open_store(location: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
-    name = os.fspath(location) if location is not None else str(default_path())
+def open_store(location: str | os.PathLike[str] | None, *, create: bool = True, temporary: bool = False) -> Store:
+    """With `temporary`, the conversations that are started through this handle are marked as temporary."""
+    store = _open(os.fspath(location) if location is not None else str(default_path()), create)
+    store.temporary = temporary
+    return store
+
+
+def _open(name: str, create: bool) -> Store:
     if name.startswith(("postgresql:", "postgres:")):
         try:
             from backscroll.store.postgres import PostgresStore

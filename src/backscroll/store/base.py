@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import zstandard
 
-from backscroll.errors import StoreError
+from backscroll.core.text import one_line
+from backscroll.errors import NotFoundError, StoreError
 from backscroll.store.schema import MIGRATIONS
 
 T = TypeVar("T")
@@ -19,8 +20,10 @@ _BATCH = 500
 # What a row takes beside its variable parts: keys, numbers and index entries.
 _RECORD_BYTES, _BLOB_BYTES = 30, 60
 _END = 2**62
-_LISTINGS = "SELECT name, secret, seq, created, updated FROM backscroll_conversations"
-_OWNED = "conversation = (SELECT id FROM backscroll_conversations WHERE secret = ?)"
+_LISTINGS = "SELECT name, secret, seq, created, updated, temporary FROM backscroll_conversations"
+OWNED = "conversation = (SELECT id FROM backscroll_conversations WHERE secret = ?)"
+_PARTS = ("backscroll_records", "backscroll_blobs")
+_UNOWNED = "NOT EXISTS (SELECT 1 FROM backscroll_conversations WHERE id = conversation)"
 _codecs = threading.local()
 
 
@@ -42,10 +45,18 @@ class Listing(NamedTuple):
     seq: int
     created: float
     updated: float
+    temporary: bool = False
 
 
 class ConflictError(Exception):
     """Another writer appended first. Read what it wrote and decide again."""
+
+
+class DeletedError(StoreError, ConflictError):
+    """A step that meets this starts again, and so records its history anew."""
+
+    def __init__(self, message: str = "the conversation was deleted while it was being read") -> None:
+        super().__init__(message)
 
 
 class Sql(Protocol):
@@ -73,6 +84,7 @@ class Store(ABC):
 
     location: str  # Safe to show: it never holds a password.
     spelling: Mapping[str, str]
+    temporary = False  # Whether the conversations that this handle starts are temporary.
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[Sql]: ...
@@ -89,6 +101,25 @@ class Store(ABC):
     @abstractmethod
     def disk_bytes(self) -> int:
         """What the whole store takes on its disk."""
+
+    @abstractmethod
+    def reclaim(self, *, rebuild: bool) -> bool:
+        """Give back the space of deleted rows, and say whether the tables were rebuilt.
+
+        Only a rebuild leaves no scrap of those rows, but writers have to wait for it.
+        """
+
+    def tidy(self) -> None:
+        """As much of `reclaim` as is cheap enough to follow every deletion."""
+        return
+
+    def check(self) -> list[str]:
+        """What is wrong with the database as a whole."""
+        with self.reading() as sql:
+            counts = {
+                table: sql.execute(f"SELECT COUNT(*) FROM {table} WHERE {_UNOWNED}").fetchone()[0] for table in _PARTS
+            }
+        return [f"{count} rows of {table} belong to no conversation" for table, count in counts.items() if count]
 
     @abstractmethod
     def close(self) -> None: ...
@@ -113,10 +144,15 @@ class Store(ABC):
 
     def conversations(self) -> list[Listing]:
         with self.reading() as sql:
-            return [Listing(*row) for row in sql.execute(f"{_LISTINGS} ORDER BY updated DESC, id").fetchall()]
+            return [_listing(row) for row in sql.execute(f"{_LISTINGS} ORDER BY updated DESC, id").fetchall()]
 
     def find(self, name: str) -> Listing | None:
         return self._find("name", name)
+
+    def get(self, name: str) -> Listing:
+        if (listing := self.find(name)) is None:
+            raise NotFoundError(f"there is no conversation {one_line(name, 80)!r} in {self.location}")
+        return listing
 
     def find_secret(self, secret: str) -> Listing | None:
         return self._find("secret", secret)
@@ -126,7 +162,7 @@ class Store(ABC):
             return None
         with self.reading() as sql:
             rows = sql.execute(f"{_LISTINGS} WHERE {column} = ?", (value,)).fetchall()
-        return Listing(*rows[0]) if rows else None
+        return _listing(rows[0]) if rows else None
 
     def sizes(self) -> dict[str, int]:
         """The bytes that each conversation's rows hold. The database's free space and page overhead come on top."""
@@ -141,32 +177,42 @@ class Store(ABC):
 
     def records(self, secret: str, after: int = 0, until: int = _END) -> list[Record]:
         with self.reading() as sql:
-            return _records(sql, secret, after, until)
+            found = _records(sql, secret, after, until)
+        if not found and until != _END and self.find_secret(secret) is None:
+            raise DeletedError
+        return found
 
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted, found = list(set(digests)), {}
         for at in range(0, len(wanted), _BATCH):
             batch = wanted[at : at + _BATCH]
             query = (
-                f"SELECT digest, data FROM backscroll_blobs WHERE {_OWNED} AND digest IN ({','.join('?' * len(batch))})"
+                f"SELECT digest, data FROM backscroll_blobs WHERE {OWNED} AND digest IN ({','.join('?' * len(batch))})"
             )
             with self.reading() as sql:
                 rows = sql.execute(query, (secret, *batch)).fetchall()
             found.update({digest: decompress(data) for digest, data in rows})
         if len(found) < len(wanted):
+            if self.find_secret(secret) is None:
+                raise DeletedError
             raise StoreError(f"{self.location} lacks {len(wanted) - len(found)} blobs that a conversation refers to")
         return found
 
     def append(self, name: str, secret: str | None, records: Sequence[Record], blobs: Mapping[bytes, bytes]) -> str:
-        """Write all or nothing, if the records continue the log. `secret` is None for a new conversation."""
-        packed = [(digest, compress(data)) for digest, data in blobs.items()]
+        """Write all or nothing, if the records continue the log. `secret` is None for a new conversation.
+
+        A blob that no record names must come before the blob that refers to it.
+        """
+        first, last = records[0].seq, records[-1].seq
+        packed = [(digest, seq, compress(blobs[digest])) for digest, seq in _first_uses(records, blobs)]
+        # An agent that carries on with a temporary conversation, and does not call it temporary, means to keep it.
+        keeps = not self.temporary and any(record.kind == "step" for record in records)
         owner, tried = secret or new_secret(), False
 
         def write(sql: Sql) -> None:
             nonlocal tried
             repeated, tried = tried, True
-            first, last = records[0].seq, records[-1].seq
-            key = _advance(sql, owner, first - 1, last) if secret else _create(sql, name, owner, last)
+            key = _advance(sql, owner, first - 1, last, keeps) if secret else self._create(sql, name, owner, last)
             if key is None:
                 # A commit whose answer was lost may have gone through. Its records carry their own times.
                 if repeated and _records(sql, owner, first - 1, last) == list(records):
@@ -174,7 +220,7 @@ class Store(ABC):
                 raise ConflictError
             sql.executemany(
                 "INSERT INTO backscroll_blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                [(key, digest, first, data) for digest, data in packed],
+                [(key, *blob) for blob in packed],
             )
             sql.executemany("INSERT INTO backscroll_records VALUES (?, ?, ?, ?, ?, ?, ?)", [(key, *r) for r in records])
 
@@ -186,7 +232,7 @@ class Store(ABC):
         owner = new_secret()
 
         def copy(sql: Sql) -> None:
-            if (key := _create(sql, name, owner, until)) is None:
+            if (key := self._create(sql, name, owner, until)) is None:
                 if sql.execute(f"{_LISTINGS} WHERE secret = ?", (owner,)).fetchall():
                     return
                 raise ConflictError
@@ -196,7 +242,7 @@ class Store(ABC):
             ):
                 copied = sql.execute(
                     f"INSERT INTO backscroll_{table} SELECT ?, {columns} FROM backscroll_{table}"
-                    f" WHERE {_OWNED} AND seq <= ?",
+                    f" WHERE {OWNED} AND seq <= ?",
                     (key, secret, until),
                 )
             if copied.rowcount != until:  # The original was deleted meanwhile.
@@ -204,46 +250,79 @@ class Store(ABC):
 
         self.transact(copy)
 
-    def delete(self, name: str, secret: str | None = None, seq: int | None = None) -> bool:
-        """With `secret`, only that very conversation; with `seq`, only if nothing was appended since."""
+    def delete(
+        self, name: str, secret: str | None = None, seq: int | None = None, also: Callable[[], object] | None = None
+    ) -> bool:
+        """With `secret`, only that very conversation; with `seq`, only if nothing was appended since.
+
+        `also` runs before the commit, while no writer can start a conversation of the same name.
+        """
         if (found := self.find(name)) is None or secret not in (None, found.secret):
             return False
 
         def remove(sql: Sql) -> bool:
             query = "DELETE FROM backscroll_conversations WHERE secret = ? AND seq <= ? RETURNING id"
             for (key,) in sql.execute(query, (found.secret, _END if seq is None else seq)).fetchall():
-                sql.execute("DELETE FROM backscroll_records WHERE conversation = ?", (key,))
-                sql.execute("DELETE FROM backscroll_blobs WHERE conversation = ?", (key,))
+                for table in _PARTS:
+                    sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
+                if also:
+                    also()
             return not sql.execute(f"{_LISTINGS} WHERE secret = ?", (found.secret,)).fetchall()
 
         return self.transact(remove)
+
+    def sweep(self) -> None:
+        """Delete the rows that no conversation reaches, as after one was deleted by hand."""
+        for table in _PARTS:
+            with self.reading() as sql:  # Looking makes no writer wait.
+                if not sql.execute(f"SELECT 1 FROM {table} WHERE {_UNOWNED} LIMIT 1").fetchall():
+                    continue
+            with self.writing() as sql:
+                sql.execute(f"DELETE FROM {table} WHERE {_UNOWNED}")
+
+    def _create(self, sql: Sql, name: str, secret: str, seq: int) -> int | None:
+        return create_conversation(sql, Listing(name, secret, seq, now := time.time(), now, self.temporary))
 
 
 def new_secret() -> str:
     return secrets.token_hex(16)
 
 
-def _create(sql: Sql, name: str, secret: str, seq: int) -> int | None:
-    now = time.time()
+def create_conversation(sql: Sql, listing: Listing) -> int | None:
+    """Its key, or None if the name is taken."""
     rows = sql.execute(
-        "INSERT INTO backscroll_conversations (name, secret, seq, created, updated) VALUES (?, ?, ?, ?, ?)"
-        " ON CONFLICT DO NOTHING RETURNING id",
-        (name, secret, seq, now, now),
+        "INSERT INTO backscroll_conversations (name, secret, seq, created, updated, temporary)"
+        " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id",
+        (*listing[:-1], int(listing.temporary)),
     ).fetchall()
     return rows[0][0] if rows else None
 
 
-def _advance(sql: Sql, secret: str, seq: int, new_seq: int) -> int | None:
+def _listing(row: Sequence[Any]) -> Listing:
+    return Listing._make((*row[:-1], bool(row[-1])))
+
+
+def _advance(sql: Sql, secret: str, seq: int, new_seq: int, keeps: bool) -> int | None:
     rows = sql.execute(
-        "UPDATE backscroll_conversations SET seq = ?, updated = ? WHERE secret = ? AND seq = ? RETURNING id",
+        f"UPDATE backscroll_conversations SET seq = ?, updated = ?{', temporary = 0' * keeps}"
+        " WHERE secret = ? AND seq = ? RETURNING id",
         (new_seq, time.time(), secret, seq),
     ).fetchall()
     return rows[0][0] if rows else None
 
 
+def _first_uses(records: Sequence[Record], blobs: Mapping[bytes, bytes]) -> list[tuple[bytes, int]]:
+    """The record that first needs each blob, so that a fork takes no text from beyond its end."""
+    named = {record.digest: record.seq for record in reversed(records)}
+    uses, seq = [], records[0].seq
+    for digest in reversed(list(blobs)):
+        uses.append((digest, seq := named.get(digest, seq)))
+    return uses[::-1]
+
+
 def _records(sql: Sql, secret: str, after: int, until: int) -> list[Record]:
     rows = sql.execute(
-        f"SELECT seq, kind, anchor, digest, body, time FROM backscroll_records WHERE {_OWNED}"
+        f"SELECT seq, kind, anchor, digest, body, time FROM backscroll_records WHERE {OWNED}"
         " AND seq > ? AND seq <= ? ORDER BY seq",
         (secret, after, until),
     ).fetchall()

@@ -1,8 +1,11 @@
 """The store for many machines: PostgreSQL, where any worker can take any conversation's next step."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
+
+import psycopg
 
 from backscroll.errors import StoreError
 from backscroll.store.base import Sql, Store
@@ -55,6 +58,17 @@ class PostgresStore(Store):
         with self.reading() as sql:
             return int(sql.execute(f"SELECT COALESCE(SUM(pg_total_relation_size(oid)), 0) {_TABLES}").fetchone()[0])
 
+    def reclaim(self, *, rebuild: bool) -> bool:
+        def files() -> set[tuple[str, int]]:
+            with self.reading() as sql:
+                return set(sql.execute(f"SELECT oid::regclass::text, relfilenode {_TABLES}").fetchall())
+
+        before = files()
+        for table, _ in before:
+            self._alone(functools.partial(_vacuum, table, rebuild))
+        # A user who does not own the tables gets only a notice.
+        return not before & files()
+
     def close(self) -> None:
         self._closed = True
         self._pool.leave(self)
@@ -85,6 +99,18 @@ class PostgresStore(Store):
             self.migrate(sql)
 
         self.transact(migrate)
+
+
+def _vacuum(table: str, rebuild: bool, connection: Connection) -> None:
+    connection.execute(f"VACUUM (SKIP_LOCKED) {table}".encode())
+    if rebuild:
+        # Agents queue behind a rebuild that waits for its lock, so it gives way to a long reader such as a backup.
+        connection.execute("SET lock_timeout = '2s'")
+        try:
+            with suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DiskFull):
+                connection.execute(f"VACUUM FULL {table}".encode())
+        finally:
+            connection.execute("RESET lock_timeout")
 
 
 class _Statements:

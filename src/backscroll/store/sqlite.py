@@ -1,5 +1,6 @@
 """The default store: one SQLite file, shared safely by threads and processes."""
 
+import math
 import os
 import sqlite3
 import threading
@@ -13,6 +14,8 @@ from backscroll.store.base import Sql, Store
 
 LOCK_TIMEOUT = 5.0
 MEMORY = ":memory:"
+_PAGES_AT_ONCE = 2_000
+_REBUILT_IN_A_BLINK = 4_000_000
 
 
 class SqliteStore(Store):
@@ -56,6 +59,49 @@ class SqliteStore(Store):
             with suppress(OSError):
                 total += os.path.getsize(os.path.realpath(self.location) + ending)
         return total
+
+    def reclaim(self, *, rebuild: bool) -> bool:
+        self._shrink()
+        rebuilt = False
+        if rebuild:
+            # `secure_delete` wipes a row where it is, but not the copies left behind when pages were rebalanced.
+            with suppress(StoreError), self.reading() as sql:  # It needs free disk, which may be the very trouble.
+                sql.execute("VACUUM")
+                rebuilt = True
+        return self._empty_log(tries=20 if rebuild else 2) and rebuilt
+
+    def tidy(self) -> None:
+        used = (self._pragma("page_count") - self._pragma("freelist_count")) * self._pragma("page_size")
+        self.reclaim(rebuild=used <= _REBUILT_IN_A_BLINK)
+
+    def check(self) -> list[str]:
+        with self.reading() as sql:
+            faults = [fault for (fault,) in sql.execute("PRAGMA integrity_check(10)").fetchall() if fault != "ok"]
+        return faults or super().check()
+
+    def _pragma(self, text: str) -> int:
+        with self.reading() as sql:
+            return int(sql.execute(f"PRAGMA {text}").fetchall()[0][0])
+
+    def _shrink(self) -> None:
+        """In short transactions, with room between them for other writers."""
+        for round_ in range(math.ceil(self._pragma("freelist_count") / _PAGES_AT_ONCE)):
+            time.sleep(0.02 if round_ else 0)
+            with self.reading():
+                self._connected().executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+
+    def _empty_log(self, tries: int) -> bool:
+        """The log holds old pages. While this waits for a reader it keeps writers out, so it never waits long."""
+        for attempt in range(tries):
+            time.sleep(0.1 if attempt else 0)
+            with self._lock:
+                self._pragma("busy_timeout = 50")
+                try:
+                    if not self._pragma("wal_checkpoint(TRUNCATE)"):
+                        return True
+                finally:
+                    self._pragma(f"busy_timeout = {int(LOCK_TIMEOUT * 1000)}")
+        return False
 
     def close(self) -> None:
         with self._lock:

@@ -1,0 +1,55 @@
+"""A conversation's rows, lifted out of one store and put into another."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from backscroll.errors import InvalidRequestError
+from backscroll.store.base import OWNED, DeletedError, Listing, Record, Sql, Store, create_conversation, new_secret
+
+
+class Blob(NamedTuple):
+    digest: bytes
+    seq: int
+    data: bytes  # Compressed, as it is stored.
+
+
+class Rows(NamedTuple):
+    name: str
+    created: float
+    updated: float
+    records: Sequence[Record]
+    blobs: Sequence[Blob]
+
+
+def rows_of(store: Store, listing: Listing) -> Rows:
+    """As they were when the listing was read, whatever has been appended since."""
+    records = store.records(listing.secret, until=listing.seq)
+    with store.reading() as sql:
+        query = f"SELECT digest, seq, data FROM backscroll_blobs WHERE {OWNED} AND seq <= ? ORDER BY seq, digest"
+        blobs = list(map(Blob._make, sql.execute(query, (listing.secret, listing.seq)).fetchall()))
+    if store.find_secret(listing.secret) is None:
+        raise DeletedError
+    return Rows(listing.name, listing.created, listing.updated, records, blobs)
+
+
+def add_rows(store: Store, conversations: Sequence[Rows]) -> None:
+    """All or none. Each gets a new secret, so that a handle for the original does not open the copy."""
+    secrets = [new_secret() for _ in conversations]
+
+    def add(sql: Sql) -> None:
+        if sql.execute("SELECT 1 FROM backscroll_conversations WHERE secret = ?", secrets[:1]).fetchall():
+            return  # The commit went through, and only its answer was lost.
+        for rows, secret in zip(conversations, secrets, strict=True):
+            listing = Listing(rows.name, secret, len(rows.records), rows.created, rows.updated)
+            if (key := create_conversation(sql, listing)) is None:
+                raise InvalidRequestError(
+                    f"{store.location} already has a conversation {rows.name!r}, so nothing was imported;"
+                    " remove it first, or import with --as NEW_ID"
+                )
+            sql.executemany("INSERT INTO backscroll_blobs VALUES (?, ?, ?, ?)", [(key, *b) for b in rows.blobs])
+            sql.executemany(
+                "INSERT INTO backscroll_records VALUES (?, ?, ?, ?, ?, ?, ?)", [(key, *r) for r in rows.records]
+            )
+
+    if conversations:
+        store.transact(add)
