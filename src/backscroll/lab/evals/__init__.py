@@ -1,0 +1,1 @@
+"""Checks that a model keeps working well after a compaction."""
