@@ -17,6 +17,9 @@ from backscroll.wire.usage import read_usage, usage_fields
 
 def retry(session: Session, turn: Turn, error: Any) -> Turn | None:
     """A smaller turn, or None if the error is not an overflow."""
+    if turn.measure:
+        kind = type(error).__name__ if isinstance(error, BaseException) else "_OTHER"
+        session.monitor.spans.answered(turn.measure.step, error=kind)
     refusal = None if isinstance(error, BackscrollError) else classify(error)
     if refusal is None:
         return None
@@ -35,6 +38,8 @@ def retry(session: Session, turn: Turn, error: Any) -> Turn | None:
 def learn(session: Session, turn: Turn, usage: Json) -> None:
     if turn.measure and (found := read_usage(usage)):
         session.observe(turn.measure, found)
+    elif turn.measure:
+        session.monitor.spans.answered(turn.measure.step)
 
 
 def drive(session: Session, turn: Turn, send: Callable[[Turn], Any]) -> Any:

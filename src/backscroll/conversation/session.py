@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from backscroll.conversation import reports
 from backscroll.conversation.budget import Preamble
+from backscroll.conversation.monitor import Monitor
 from backscroll.conversation.options import Config
 from backscroll.conversation.planner import FilesFailedError, Planner, SummarisedError
 from backscroll.conversation.stepping import Stepping
@@ -36,6 +37,7 @@ class Session:
         self.log, self.config = Log(store, name), config
         self.lock = threading.RLock()
         self.summaries = Summaries(self)
+        self.monitor = Monitor(self)
         self.tracker = Tracker()
         self.preamble: Preamble | None = None
         self._cached: dict[int, Entry] = {}
@@ -65,6 +67,7 @@ class Session:
         with contextlib.suppress(StoreError):
             self.write(lambda batch: [batch.add("event", anchor, event) for event in events if self.log.secret])
         self.emit(*events)
+        self.monitor.reported(anchor, events)
 
     def write(self, fill: Callable[[Batch], T]) -> T:
         """Append what `fill` adds. It runs again, on the newer log, whenever another writer got in first."""
@@ -82,16 +85,23 @@ class Session:
         with self.lock:
             if request.wire.held_by_provider(request.fields):
                 return self._pass_through(request, hints)
-            stepping = Stepping(self, request, Planner(self, hints, retry), kind)
-            try:
-                for _ in attempts():
-                    with contextlib.suppress(ConflictError, FilesFailedError, SummarisedError):
-                        return stepping.run()
-            except StoreError as error:
-                return stepping.run_unrecorded(error)
+            planner = Planner(self, hints, retry)
+            with self.monitor.spans.fitting(request.model, request.wire.name) as span:
+                turn = self._step(Stepping(self, request, planner, kind))
+                self.monitor.stepped(turn, planner.events, span)
+            return turn
+
+    def _step(self, stepping: Stepping) -> Turn:
+        try:
+            for _ in attempts():
+                with contextlib.suppress(ConflictError, FilesFailedError, SummarisedError):
+                    return stepping.run()
+        except StoreError as error:
+            return stepping.run_unrecorded(error)
         raise AssertionError
 
     def observe(self, measure: Measure, usage: Usage) -> None:
+        self.monitor.spans.answered(measure.step, usage)
         events: list[Json] = []
 
         def add(batch: Batch) -> None:

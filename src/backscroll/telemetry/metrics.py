@@ -26,7 +26,7 @@ class Metrics:
             return Histogram(f"backscroll_{name}", text, buckets=buckets, registry=registry)
 
         self._steps = counter("steps", "Requests fitted.")
-        self._ratio = histogram("context_ratio", "A request's share of its budget, before any compaction.", _RATIOS)
+        self._ratio = histogram("context_ratio", "A request's share of its budget.", _RATIOS)
         self._tokens = counter("tokens", "Tokens that the provider reported. Input includes cached.", "model", "kind")
         self._compactions = counter("compactions", "Compactions.", "trigger")
         self._seconds = histogram("compaction_seconds", "The time that a compaction took.", _SECONDS)

@@ -1,0 +1,1 @@
+"""Notices a run that is going badly. Alerts are stored as events, so every reader shows the same ones."""
