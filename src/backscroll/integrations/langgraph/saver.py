@@ -38,7 +38,7 @@ T = TypeVar("T")
 class BackscrollSaver(BaseCheckpointSaver[Any]):
     """A checkpointer for sync and async graphs. `store` is a SQLite file or a postgresql:// URL.
 
-    Checkpoints are never redacted, whatever the settings say: a graph must get back the state that it saved.
+    Checkpoints are never redacted: a graph must get back the state that it saved.
     """
 
     def __init__(self, store: str | os.PathLike[str] | None = None, *, serde: SerializerProtocol | None = None) -> None:

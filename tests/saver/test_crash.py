@@ -1,0 +1,51 @@
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from backscroll.integrations.langgraph import BackscrollSaver
+from backscroll.store import checkpoints
+from saver import graphs
+from saver.graphs import SAVERS, build, history, says, thread
+
+STEPS, FATAL = 14, 10
+
+
+def kill_and_resume(name, store, channel, moment):
+    command = [sys.executable, graphs.__file__, name, store, channel, str(STEPS), str(FATAL), moment]
+    assert subprocess.run(command, timeout=120).returncode == -signal.SIGKILL
+    with SAVERS[name](store) as saver:
+        repeated = []
+        graph = build(saver, channel, repeated.append)
+        state = graph.invoke(None, thread())
+        if name == "ours":
+            assert checkpoints.verify(saver._store) == []
+        return state, repeated, history(graph, thread())
+
+
+@pytest.mark.parametrize("channel", graphs.CHANNELS)
+def test_kill_9_in_a_node_resumes_as_the_stock_saver_does(channel, store):
+    ours = kill_and_resume("ours", store, channel, "node")
+    assert ours == kill_and_resume("stock", "stock.db", channel, "node")
+    assert ours[1] == list(range(FATAL, STEPS))
+
+
+@pytest.mark.parametrize(("channel", "moment"), [("delta", "put_checkpoint"), ("plain", "put_writes")])
+def test_kill_9_inside_a_transaction_loses_no_more_than_that_step(channel, moment, any_store):
+    state, repeated, _ = kill_and_resume("ours", any_store, channel, moment)
+    with SAVERS["stock"]("stock.db") as stock:
+        assert state == build(stock, channel).invoke({"todo": says(STEPS)}, thread())
+    assert repeated[0] in (FATAL, FATAL + 1)
+
+
+def test_a_run_goes_on_through_a_crash_of_postgresql(postgres_url, postgres_server):
+    def on_step(number):
+        if number == 5:
+            postgres_server.restart(crash=True)
+
+    with BackscrollSaver(postgres_url) as saver:
+        graph = build(saver, "delta", on_step)
+        state = graph.invoke({"todo": says(10)}, thread())
+        assert graph.get_state(thread()).values == state
+        assert len(history(graph, thread())) == 12
