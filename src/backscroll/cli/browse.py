@@ -6,8 +6,11 @@ from typing import Annotated
 import typer
 
 from backscroll.cli.common import IdArgument, JsonOption, StoreOption, existing_store, say, say_json, say_table
+from backscroll.cli.step_text import step_lines
 from backscroll.core.text import one_line, readable
+from backscroll.log.inspection import every_branch, inspect_step, moment_at
 from backscroll.log.listing import describe, open_branch
+from backscroll.log.timeline import Timeline
 from backscroll.recall import describe as parts
 from backscroll.recall import read
 from backscroll.recall import search as searching
@@ -27,14 +30,22 @@ def ls(store: StoreOption = None, as_json: JsonOption = False) -> None:
 def show(
     name: IdArgument,
     ref: Annotated[str | None, typer.Argument(help="A reference such as m12, to print whole.")] = None,
+    step: Annotated[int | None, typer.Option(help="Print what this request held, beside the originals.")] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List a conversation's history, or print one original."""
+    """List a conversation's history, or print one original or one step."""
+    if ref and step is not None:
+        raise typer.BadParameter("give a reference or --step, not both")
     with existing_store(store) as opened:
         branch = open_branch(opened, name)
+        if step is not None:
+            timeline = Timeline()
+            timeline.take(branch.log.records())
+            inspected = inspect_step(branch.log.refresh(), moment_at(timeline, step))
+            return say_json(inspected) if as_json else say("\n".join(step_lines(inspected)))
         if ref:
-            found = read.original(branch, ref)
+            found = read.original(every_branch(branch.log), ref)
             return (
                 say_json({"ref": found.ref, "source": found.source, "text": found.text}) if as_json else say(found.text)
             )

@@ -20,6 +20,7 @@ class Moment:
 
     number: int
     step: Step
+    withheld: int = 0  # How much larger the request would be with its whole history, in the provider's tokens.
     usage: Usage | None = None
     events: tuple[Json, ...] = ()
     summaries: tuple[SummaryNote, ...] = ()
@@ -41,8 +42,7 @@ class Moment:
 
     @property
     def unmanaged(self) -> int:
-        """The request's size with its whole history, in the provider's tokens."""
-        return round((self.step.system + self.step.tools + self.step.history) * self.scale)
+        return self.step.used + self.withheld
 
     @property
     def makeup(self) -> dict[str, int]:
@@ -79,7 +79,8 @@ class Timeline:
             self.seq, kind = record.seq, record.kind
             if kind == "step":
                 self.count += 1
-                moments.append(Moment(self.count, step_of(record)))
+                step = step_of(record)
+                moments.append(Moment(self.count, step, _withheld(step, moments[-1] if moments else None)))
             elif kind == "usage":
                 self._measure(Report(*jsonio.loads(record.body)))
             elif kind == "event" and moments:
@@ -92,6 +93,18 @@ class Timeline:
             if moment.step.seq == report.step:
                 moment.usage = Usage(*report.usage)
                 return
+
+
+def _withheld(step: Step, before: Moment | None) -> int:
+    """Text keeps the scale that it had when it left, or each correction of the count would reprice all of it."""
+    scale, missing = step.used / max(1, step.counted), _missing(step)
+    if before is None or missing <= 0:
+        return round(missing * scale)
+    return before.withheld + round((missing - _missing(before.step)) * scale)
+
+
+def _missing(step: Step) -> int:
+    return step.system + step.tools + step.history - step.counted
 
 
 def _without_lists(event: Json) -> Json:

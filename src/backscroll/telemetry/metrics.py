@@ -4,6 +4,7 @@ import threading
 
 from backscroll.jsonio import Json
 
+ALERTS = ("thrashing", "ceiling", "cache_falling", "repeated_call", "blind_action", "summaries_failing", "count_drift")
 _RATIOS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0)
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0)
 _TRIGGERS = ("threshold", "model", "caller", "overflow", "refresh")
@@ -43,6 +44,10 @@ class Metrics:
             self._compactions.labels(trigger)
         for outcome in ("written", "failed"):
             self._summaries.labels(outcome)
+        for kind in ("input", "output"):
+            self._summary_tokens.labels(kind)
+        for alert in ALERTS:
+            self._alerts.labels(alert)
         self._models: set[str] = set()
         self._lock = threading.Lock()
 

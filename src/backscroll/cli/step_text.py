@@ -1,0 +1,48 @@
+"""One step as text, for `backscroll show --step`."""
+
+from collections.abc import Iterator
+
+from backscroll.core.text import one_line
+from backscroll.jsonio import Json
+
+_ORIGINAL_CHARS = 2_000
+
+
+def step_lines(step: Json) -> Iterator[str]:
+    """Quoted text has a bar before each line, so that it cannot pose as a heading."""
+    status = step["status"]
+    yield (
+        f"Step {step['step']:,}, model {one_line(step['model'], 80)}: {status['used']:,} of {status['budget']:,} "
+        f"tokens ({status['state']}); the whole history would take {step['unmanaged']:,}"
+    )
+    yield ", ".join(f"{name} {tokens:,}" for name, tokens in step["makeup"].items())
+    if step["refused"]:
+        yield "The provider refused this request."
+    for event in step["events"]:
+        if event["type"] == "compaction.after":
+            sizes = f"{event['tokens_before']:,} -> {event['tokens_after']:,} tokens"
+            yield f"Compacted ({event['trigger']}): {sizes}, by {', '.join(event['layers']) or 'a new front'}"
+        elif event.get("level") == "warning":
+            yield f"{event.get('alert', event['type'])}: {one_line(event['message'], 500)}"
+    if left := step["left"]:
+        yield f"Not sent: {left['first']}-{left['last']} ({left['count']:,} items left at compactions)"
+    if step["tools"]:
+        yield "Tools: " + ", ".join(one_line(name, 80) for name in step["tools"])
+    for text in step["system"]:
+        yield f"\n[system]\n{_quoted(text, '|')}"
+    for item in step["items"]:
+        yield from _item_lines(item)
+
+
+def _item_lines(item: Json) -> Iterator[str]:
+    heading = " ".join(filter(None, (item["ref"], item["role"], item["kind"], one_line(item["name"], 80))))
+    yield f"\n[{heading}] {item.get('why', '')}".rstrip()
+    yield "(not sent)" if item["sent"] is None else _quoted(item["sent"], "|")
+    if (original := item.get("original")) is not None:
+        rest = f"; `backscroll show ID {item['ref']}` prints all" if len(original) > _ORIGINAL_CHARS else ""
+        yield f"The original ({len(original):,} characters{rest}):"
+        yield _quoted(original[:_ORIGINAL_CHARS], ":")
+
+
+def _quoted(text: str, bar: str) -> str:
+    return "\n".join(f"{bar} {line}" for line in text.split("\n"))

@@ -1,0 +1,109 @@
+"""The routes, and the server that runs them."""
+
+import contextlib
+import json
+import socket
+from collections.abc import Callable
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from backscroll.dashboard import feeds, views
+from backscroll.dashboard.guard import STATUS_STREAM, Access, Guard
+from backscroll.dashboard.reader import Reader
+from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError, SettingsError
+from backscroll.jsonio import Json
+
+_STATIC = Path(__file__).with_name("static")
+# Not left to `mimetypes`, which on some systems calls a script plain text.
+_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+
+
+class _Query:
+    def __init__(self, request: Request) -> None:
+        self._values = request.query_params
+
+    def text(self, name: str, default: str = "") -> str:
+        return self._values.get(name, default)
+
+    def number(self, name: str, default: int = 0) -> int:
+        value = self.text(name, str(default))
+        if not (value.isascii() and value.isdigit() and len(value) < 12):
+            raise InvalidRequestError(f"{name} must be a whole number")
+        return int(value)
+
+
+def make_app(reader: Reader, access: Access, stopping: Callable[[], bool] = lambda: False) -> ASGIApp:
+    def data(path: str, view: Callable[[_Query], Json]) -> Route:
+        return Route(f"/api/{path}", lambda request: _json(view(_Query(request))))
+
+    def feed(path: str, start: Callable[[_Query], feeds.Poll]) -> Route:
+        def endpoint(request: Request) -> Response:
+            return StreamingResponse(feeds.stream(start(_Query(request)), stopping), media_type="text/event-stream")
+
+        return Route(path, endpoint)
+
+    def metrics(_: Request) -> Response:
+        body, content_type = reader.metrics()
+        return Response(body, media_type=content_type)
+
+    routes = [
+        data("overview", lambda q: views.overview(reader, q.number("limit", 50))),
+        data("conversation", lambda q: views.conversation(reader, q.text("id"), q.number("span"), q.number("last"))),
+        data("step", lambda q: views.step(reader, q.text("id"), q.number("step"))),
+        data("request", lambda q: views.request(reader, q.text("id"), q.number("step"))),
+        data("reference", lambda q: views.reference(reader, q.text("id"), q.text("ref"), q.number("offset"))),
+        data("search", lambda q: views.search(reader, q.text("id"), q.text("q"), q.text("mode", "literal"))),
+        feed("/api/changes", lambda _: feeds.changes(reader)),
+        feed(STATUS_STREAM, lambda q: feeds.statuses(reader, q.text("conversation"))),
+        Route("/metrics", metrics),
+        *(_file(path) for path in _STATIC.iterdir() if path.suffix in _TYPES),
+    ]
+    return Guard(Starlette(routes=routes, exception_handlers={BackscrollError: _failure}), access)
+
+
+def _file(path: Path) -> Route:
+    address = "/" if path.name == "index.html" else f"/{path.name}"
+    return Route(address, lambda _: Response(path.read_bytes(), media_type=_TYPES[path.suffix]))
+
+
+def _json(value: Json, status: int = 200) -> Response:
+    # Escaped to ASCII, because a history may hold lone surrogates.
+    return Response(json.dumps(value, separators=(",", ":")), status, media_type="application/json")
+
+
+def _failure(_: Request, error: Exception) -> Response:
+    status = 404 if isinstance(error, NotFoundError) else 400 if isinstance(error, InvalidRequestError) else 503
+    return _json({"error": str(error)}, status)
+
+
+class Dashboard:
+    """It listens from the moment that it is made. Port 0 takes any free one."""
+
+    def __init__(self, location: str | None, port: int, access: Access) -> None:
+        self.reader = Reader(location)
+        try:
+            family = socket.AF_INET6 if ":" in access.host else socket.AF_INET
+            self._socket = socket.create_server((access.host, port), family=family)
+        except (OSError, OverflowError, TypeError) as error:
+            self.reader.close()
+            raise SettingsError(f"cannot listen on {access.host} port {port}: {error}") from error
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(access.host, access.host)
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}/"
+        app = make_app(self.reader, access, lambda: self._server.should_exit)
+        # An access log would hold the token and what was searched for.
+        config = uvicorn.Config(app, log_level="warning", access_log=False, lifespan="off", ws="none")
+        self._server: uvicorn.Server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        with contextlib.closing(self.reader), self._socket, contextlib.suppress(KeyboardInterrupt):
+            self._server.run([self._socket])
+
+    def stop(self) -> None:
+        self._server.should_exit = True

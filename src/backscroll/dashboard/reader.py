@@ -1,0 +1,120 @@
+"""Follows a store that other processes write, reading only what is new."""
+
+import contextlib
+import functools
+import os
+import re
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from backscroll import jsonio
+from backscroll.core.text import one_line
+from backscroll.errors import NotFoundError
+from backscroll.jsonio import Json
+from backscroll.log.log import Log, step_of
+from backscroll.log.records import Report
+from backscroll.log.statistics import Statistics
+from backscroll.log.timeline import Moment
+from backscroll.store import default_path, open_store
+from backscroll.store.base import Listing, Record, Store
+from backscroll.telemetry.metrics import Metrics
+
+_OPEN_CONVERSATIONS = 8
+_SIZES_SECONDS = 10  # Measuring reads the whole store.
+
+
+@dataclass
+class Opened:
+    listing: Listing
+    log: Log
+    statistics: Statistics = field(default_factory=lambda: Statistics(detailed=True))
+
+
+class Reader:
+    """A file that does not exist yet is waited for, since the page is often opened before the agent starts."""
+
+    def __init__(self, location: str | None) -> None:
+        self._given = location or str(default_path())
+        self._store: Store | None = None
+        self._lock = threading.RLock()
+        self._all: dict[str, tuple[Statistics, Json]] = {}
+        self._opened: OrderedDict[str, Opened] = OrderedDict()
+        self._sizes: dict[str, int] = {}
+        self._measured = 0.0
+        self._metrics = Metrics()
+        self.location = store.location if (store := self.store) else os.path.abspath(os.path.expanduser(self._given))
+
+    @property
+    def store(self) -> Store | None:
+        if self._store is None:
+            with self._lock:
+                # Whatever may be meant for a server is opened at once, so that a mistake in it is reported.
+                is_file = re.search(r"://|=|^postgres(ql)?:", self._given) is None
+                if self._store is None and (not is_file or os.path.exists(os.path.expanduser(self._given))):
+                    self._store = open_store(self._given, create=False)
+        return self._store
+
+    def close(self) -> None:
+        if self._store:
+            self._store.close()
+
+    def listings(self) -> list[Listing]:
+        return store.conversations() if (store := self.store) else []
+
+    def totals(self) -> list[Json]:
+        """Each conversation's, the latest first."""
+        with self._lock:
+            if (store := self.store) is None:
+                return []
+            listings = store.conversations()
+            self._all = {listing.secret: self._refreshed(store, listing) for listing in listings}
+            self._opened = OrderedDict((key, each) for key, each in self._opened.items() if key in self._all)
+            return [totals for _, totals in self._all.values()]
+
+    def sizes(self, names: list[str]) -> dict[str, int]:
+        with self._lock:
+            stale = time.monotonic() - self._measured > _SIZES_SECONDS or not self._sizes.keys() >= set(names)
+            if stale and self.store:
+                self._sizes, self._measured = self.store.sizes(), time.monotonic()
+            return self._sizes
+
+    def metrics(self) -> tuple[bytes, str]:
+        self.totals()
+        return self._metrics.render()
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[Opened]:
+        """The conversation as it is now. Nothing else changes it inside the block."""
+        with self._lock:
+            if not (store := self.store) or not (listing := store.find(name)):
+                raise NotFoundError(f"there is no conversation {one_line(name, 80)!r} in {self.location}")
+            opened = self._opened.pop(listing.secret, None) or Opened(listing, Log(store, name))
+            self._opened[listing.secret], opened.listing = opened, listing
+            if len(self._opened) > _OPEN_CONVERSATIONS:
+                self._opened.popitem(last=False)
+            opened.statistics.refresh(store, listing)
+            yield opened
+
+    def _refreshed(self, store: Store, listing: Listing) -> tuple[Statistics, Json]:
+        known = self._all.get(listing.secret)
+        if known and known[1] and known[0].timeline.seq >= listing.seq:
+            return known
+        statistics = known[0] if known else Statistics(tap=functools.partial(self._count, listing.created))
+        self._all[listing.secret] = statistics, {}  # Should a later one fail, these records are not counted twice.
+        totals = {"id": listing.name, "updated": listing.updated, **statistics.refresh(store, listing).totals()}
+        self._all[listing.secret] = statistics, totals
+        return statistics, totals
+
+    def _count(self, created: float, records: list[Record]) -> None:
+        """Give the metrics the events that the engine gave its listeners. Older records came with a fork."""
+        for record in (record for record in records if record.time >= created):
+            if record.kind == "event":
+                self._metrics(jsonio.loads(record.body))
+            elif record.kind == "step":
+                self._metrics(Moment(0, step_of(record)).status)
+            elif record.kind == "usage" and (report := Report(*jsonio.loads(record.body))).usage:
+                names = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+                self._metrics({"type": "usage", "model": report.model, **dict(zip(names, report.usage, strict=False))})

@@ -1,0 +1,40 @@
+import { chart } from "./chart.js";
+import { address, h } from "./dom.js";
+import * as f from "./format.js";
+import * as w from "./widgets.js";
+
+const SPANS = [100, 300, 1000];
+export const DEFAULT_SPAN = 300;
+
+function range(data, asked) {
+  const { id, first, last, steps } = data, span = Number(asked.span);
+  const spans = SPANS.filter((each) => each < steps);
+  if (!spans.length) return null;
+  const option = (text, each, current) => [text, address("conversation", { id, span: each, last: each ? asked.last : null }), current];
+  return h("div.controls", null,
+    (first > 1 || last < steps) && [
+      w.button("← Earlier", "conversation", first > 1 && { id, span, last: Math.max(span, first - 1) }),
+      w.button("Later →", "conversation", last < steps && { id, span, last: last + span < steps ? last + span : null }),
+    ],
+    w.choices("Steps shown", [
+      ...spans.map((each) => option(`${f.whole(each)} steps`, each, each === span)),
+      option("All", 0, !span || span >= steps),
+    ]));
+}
+
+export function conversation(data, asked) {
+  const { id, newest, listed, marks } = data;
+  const about = [data.model, `${f.bytes(data.bytes)} on disk`, `updated ${f.ago(data.updated)}`].filter(Boolean).join(" · ");
+  if (!newest) return [w.heading(id, about), h("p.card.empty.muted", null, "No request has been sent yet.")];
+  const among = data.first > 1 || data.last < data.steps ? ` in steps ${f.whole(data.first)}–${f.whole(data.last)}` : "";
+  return [
+    w.heading(id, about, h("div.controls", null, w.stepField(id, data.steps), w.button("Latest step →", "step", { id, step: data.steps }))),
+    h("dl.tiles", null, h("div.tile", null, h("dt", null, "Context"), h("dd", null, w.gauge(data.status))), w.totalTiles(data)),
+    w.findings("Alerts", data.alerts.map((found) => w.finding(id, found))),
+    w.card("Tokens per step", range(data, asked), chart(data)),
+    w.card(`The window at step ${f.whole(newest.step)}`, null, w.makeup(newest, newest.budget)),
+    w.card(`Compactions${among}`, listed.length < marks.length && h("span.muted", null, `the latest ${listed.length} of ${f.whole(marks.length)}`),
+      listed.length ? w.compactionTable(id, listed) : h("p.muted", null, "None.")),
+    w.findings("Warnings", data.warnings.map((found) => w.finding(id, found))),
+  ];
+}

@@ -1,0 +1,57 @@
+// Numbers and names as a person reads them.
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+export const whole = (number) => Math.round(number).toLocaleString("en");
+export const short = (number) => compact.format(Math.round(number)).replace("K", "k");
+export const percent = (share) => `${Math.round(share * 100) || 0}%`;
+export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const duration = (seconds) => (seconds < 1 ? `${whole(Math.max(1, seconds * 1000))} ms` : `${seconds.toFixed(1)} s`);
+export const hitRate = (totals) => (totals.input_tokens ? percent(totals.cached_tokens / totals.input_tokens) : "–");
+
+export function bytes(number) {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, number)) / 3));
+  const scaled = number / 1000 ** power;
+  return `${scaled.toFixed(power && scaled < 10 ? 1 : 0)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+// Without a known price, a cost is told in plain input tokens.
+export function money({ tokens, dollars }) {
+  const size = Math.abs(dollars ?? tokens);
+  const sign = (dollars ?? tokens) < 0 ? "−" : "";
+  if (dollars == null) return `${sign}${short(size)} tok`;
+  const digits = size && size < 0.1 ? 3 : 2;
+  return `${sign}$${size.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
+export function savedShare({ saving, unmanaged }) {
+  const unit = saving.dollars != null && unmanaged.dollars ? "dollars" : "tokens";
+  return unmanaged[unit] ? percent(saving[unit] / unmanaged[unit]) : "–";
+}
+
+export function ago(time) {
+  const seconds = Date.now() / 1000 - time;
+  if (seconds < 60) return "just now";
+  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ago`;
+  if (seconds < 86400) return `${Math.floor(seconds / 3600)} h ago`;
+  return new Date(time * 1000).toLocaleDateString("en", { dateStyle: "medium" });
+}
+
+export const PARTS = { system: "System", tools: "Tools", charter: "Charter", digest: "Digest", rounds: "Rounds" };
+export const RUNGS = { layer0: "offload", layer1: "stub", layer2: "fold", layer3: "summary", layer4: "squeeze" };
+export const TRIGGERS = {
+  threshold: "Threshold",
+  model: "Model’s request",
+  caller: "Caller’s request",
+  overflow: "Overflow",
+  refresh: "Refresh",
+};
+export const ALERTS = {
+  thrashing: "Thrashing",
+  ceiling: "Running against the ceiling",
+  cache_falling: "Falling cache hit rate",
+  repeated_call: "Call repeated after eviction",
+  blind_action: "Action on evicted content",
+  summaries_failing: "Failing summaries",
+  count_drift: "Count drifts from the provider’s",
+};

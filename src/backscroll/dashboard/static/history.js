@@ -1,0 +1,50 @@
+// Reading the history: one original, and search.
+
+import { address, h, link } from "./dom.js";
+import * as f from "./format.js";
+import { button, card, choices, heading } from "./widgets.js";
+
+const MODES = { literal: "Exact text", regex: "Regex", ranked: "Best match" };
+
+function numbered(data, wanted) {
+  const lines = data.text.split("\n"), at = wanted - data.line;
+  if (!(at >= 0 && at < lines.length)) return data.text;
+  return [lines.slice(0, at).map((line) => `${line}\n`).join(""), h("mark", { id: "target" }, lines[at]), ["", ...lines.slice(at + 1)].join("\n")];
+}
+
+export function reference(data, asked) {
+  const { id, ref, entry, offset, page, characters } = data;
+  const neighbour = (number) => entry > 0 && number >= 1 && number <= data.entries && { id, ref: `m${number}` };
+  const about = [`${data.source} · ${f.counted(characters, "character")}`,
+    data.step && [" · arrived at ", link("step", { id, step: data.step }, `step ${f.whole(data.step)}`)]];
+  const pages = characters > page && h("div.controls", null,
+    h("span.muted", null, `Page ${offset / page + 1} of ${Math.ceil(characters / page)}`),
+    button("← Back", "reference", offset > 0 && { id, ref, offset: offset - page }),
+    button("More →", "reference", offset + page < characters && { id, ref, offset: offset + page }));
+  return [
+    heading(ref, about, h("div.controls", null, button("← Previous", "reference", neighbour(entry - 1)), button("Next →", "reference", neighbour(entry + 1)))),
+    card("The original", pages, h("pre.whole", null, numbered(data, Number(asked.line)))),
+  ];
+}
+
+function marked(excerpt, words) {
+  const escaped = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  if (!words.length) return excerpt;
+  return excerpt.split(new RegExp(`(${escaped.join("|")})`, "i")).map((piece, at) => (at % 2 ? h("mark", null, piece) : piece));
+}
+
+export function search(data, { id, q, mode = "literal" }) {
+  const words = { literal: [q], ranked: q.split(/\s+/).filter(Boolean) }[mode] ?? [];
+  const hit = ({ id: owner, ref, source, line, offset, excerpt }) =>
+    h("article.item.hit", null,
+      h("div.item-head", null, link("reference", { id: owner, ref, line, offset }, ref),
+        h("span.muted", null, `${source}, line ${f.whole(line)}`), !id && link("conversation", { id: owner }, owner)),
+      h("pre", null, marked(excerpt, words)));
+  const count = data.hits.length;
+  return [
+    heading(`Search for “${q}”`, `In the whole history of ${id ?? "every conversation"}, including what left the window.`),
+    card(data.more ? `The first ${count} matches` : `${count || "No"} ${count === 1 ? "match" : "matches"}`,
+      choices("Kind of search", Object.entries(MODES).map(([each, name]) => [name, address("search", { id, q, mode: each }), each === mode])),
+      count > 0 && h("div.items", null, data.hits.map(hit))),
+  ];
+}

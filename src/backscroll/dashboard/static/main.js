@@ -1,0 +1,92 @@
+// Shows the page that the address names, and shows it again when the store changes.
+
+import { conversation, DEFAULT_SPAN } from "./conversation.js";
+import { go, h, link, nodes, query } from "./dom.js";
+import { reference, search } from "./history.js";
+import { overview } from "./overview.js";
+import { step } from "./step.js";
+
+const PAGES = { overview, conversation, step, reference, search };
+const LIVE_PAGES = ["overview", "conversation"];
+const main = document.querySelector("main"), live = document.querySelector("#live"), form = document.querySelector("#search");
+let latest = 0, loading = 0, stale = false, pressed = false, changes = null;
+
+function route() {
+  const [, name, values] = location.hash.match(/^#\/(\w+)\??(.*)$/) ?? [];
+  const page = Object.hasOwn(PAGES, name) ? name : "overview";
+  const defaults = page === "conversation" ? { span: DEFAULT_SPAN } : {};
+  return { page, asked: { ...defaults, ...Object.fromEntries(new URLSearchParams(values)) } };
+}
+
+async function build({ page, asked }) {
+  const response = await fetch(`api/${page}?${query(asked)}`);
+  const isJson = response.headers.get("content-type") === "application/json";
+  if (!response.ok) throw new Error(isJson ? (await response.json()).error : await response.text());
+  return PAGES[page](await response.json(), asked);
+}
+
+const failure = (error) =>
+  h("section.card.empty", { role: "alert" }, h("h1", null, "This cannot be shown"), h("p.muted", null, error.message), link("overview", {}, "Back to the overview"));
+
+async function show() {
+  const mine = ++latest;
+  loading++;
+  const content = await build(route()).catch(failure);
+  loading--;
+  if (mine !== latest) return false;
+  const focused = main.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  main.replaceChildren(...nodes([content]));
+  main.removeAttribute("aria-busy");
+  [...main.querySelectorAll("a")].find((each) => each.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  return true;
+}
+
+async function navigate() {
+  const { page, asked } = route();
+  const here = { step: `Step ${asked.step}`, reference: asked.ref, search: "Search" }[page];
+  document.querySelector("#trail").replaceChildren(...nodes([
+    asked.id && h("span.clip", null, link("conversation", { id: asked.id }, asked.id)), here && h("span", null, here)]));
+  document.title = [here, asked.id, "Backscroll"].filter(Boolean).join(" · ");
+  form.q.placeholder = asked.id ? "Search this conversation" : "Search all conversations";
+  form.q.value = asked.q ?? "";
+  main.setAttribute("aria-busy", "true");
+  if (!(await show())) return;
+  scrollTo(0, 0);
+  document.querySelector("#target")?.scrollIntoView({ block: "center" });
+}
+
+// A page is not replaced under a click, a selection or typing.
+function refresh() {
+  const busy = loading || pressed || main.querySelector("input:focus") || !getSelection().isCollapsed;
+  if (!stale || busy) return;
+  stale = false;
+  if (LIVE_PAGES.includes(route().page)) show();
+}
+
+// A browser allows few connections to one host, so a hidden tab gives its own up.
+function listen() {
+  changes?.close();
+  if (document.hidden) return;
+  changes = new EventSource("api/changes");
+  changes.onopen = () => Object.assign(live, { className: "on", textContent: "Live" });
+  changes.onerror = () => Object.assign(live, { className: "", textContent: "Offline" });
+  changes.onmessage = (message) => {
+    const { changed } = JSON.parse(message.data), { id } = route().asked;
+    stale ||= !changed || !id || changed.includes(id);
+  };
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const { id, mode } = route().asked;
+  go("search", { id, q: form.q.value, mode });
+});
+addEventListener("hashchange", navigate);
+for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
+  addEventListener(type, () => (pressed = type === "pointerdown"));
+}
+document.addEventListener("visibilitychange", listen);
+setInterval(refresh, 500);
+setInterval(() => (stale ||= live.className === "on"), 30_000); // Times such as "2 min ago" grow old by themselves.
+navigate();
+listen();

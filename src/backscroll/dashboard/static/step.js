@@ -1,0 +1,86 @@
+import { address, h, link, query } from "./dom.js";
+import * as f from "./format.js";
+import * as w from "./widgets.js";
+
+const SPEAKERS = { user: "User", model: "Assistant", tool: "User", system: "System" };
+const KINDS = { call: "Call", result: "Result", opaque: "Other", orphan: "Quoted result", answer: "Added result" };
+const CHANGES = { preview: "Preview", stub: "Stub", media: "Media left out", squeeze: "Squeezed" };
+
+// A long text is folded until asked for. All of it is in the page.
+function text(content, links) {
+  const block = h("pre", null, links ? w.linked(links, content) : content || h("span.muted", null, "(empty)"));
+  const lines = content.split("\n").length;
+  if (lines <= 10 && content.length <= 900) return block;
+  const more = `Show all ${f.whole(content.length)} characters`;
+  const onclick = (event) => {
+    event.target.textContent = block.classList.toggle("folded") ? more : "Show less";
+  };
+  block.classList.add("folded");
+  return [block, h("button.more", { onclick }, more)];
+}
+
+function title(item) {
+  if (item.kind === "text") return SPEAKERS[item.role] ?? "Text";
+  return KINDS[item.kind] ?? item.kind[0].toUpperCase() + item.kind.slice(1);
+}
+
+function compared(id, item) {
+  const rest = item.characters > item.original.length && link("reference", { id, ref: item.ref }, "read all");
+  return h("div.pair", null,
+    h("div.sent", null, h("h3", null, "Sent"), item.sent == null ? h("p.muted", null, "Nothing.") : text(item.sent, id)),
+    h("div.original", null, h("h3", null, `Original · ${f.counted(item.characters, "character")}`, rest && [" · ", rest]), text(item.original)));
+}
+
+function row(id, item) {
+  const ours = !item.ref, recalled = item.sent?.startsWith("[history ") || item.name.includes("history_");
+  return h(`article.item.${ours ? `ours.${item.kind === "digest" ? "digest" : "charter"}` : item.change ? "changed" : "plain"}`, null,
+    h("div.item-head", null,
+      h("b", null, title(item)),
+      item.name && h("code.clip", null, item.name),
+      item.ref && link("reference", { id, ref: item.ref }, item.ref),
+      ours && h("span.badge", null, "Added by Backscroll"),
+      item.change && h("span.badge.alerting", null, CHANGES[item.change] ?? (item.sent == null ? "Left out" : "Repaired")),
+      item.why && h("span.muted", null, item.why)),
+    item.change ? compared(id, item) : text(item.sent, (ours || recalled) && id));
+}
+
+function preamble(data) {
+  const item = (name, body) => h("article.item.plain", null, h("div.item-head", null, h("b", null, name)), body);
+  return [
+    data.system.map((content) => item("System", text(content))),
+    data.tools.length > 0 && item("Tools", h("p.chips", null, data.tools.map((name) => h("code", null, name)))),
+  ];
+}
+
+function usage({ usage, refused }) {
+  if (refused) return "The provider refused this request.";
+  if (!usage) return "The provider’s usage was not reported.";
+  return `The provider counted ${f.whole(usage.input)} in, ${f.percent(usage.cached / usage.input)} from its cache, and ${f.whole(usage.output)} out.`;
+}
+
+export function step(data, asked) {
+  const { id, status, left } = data, { only } = asked;
+  const at = (number) => number >= 1 && number <= data.steps && { id, step: number, only };
+  const changed = data.items.filter((item) => item.change || !item.ref);
+  const about = [data.model, new Date(data.time * 1000).toLocaleString("en-GB"), `cost ${f.money(data.cost)}`];
+  const span = left && `${left.first}-${left.last}`;
+  return [
+    w.heading(`Step ${f.whole(data.step)} of ${f.whole(data.steps)}`, about.filter(Boolean).join(" · "),
+      h("div.controls", null, w.button("← Previous", "step", at(data.step - 1)), w.stepField(id, data.steps, data.step), w.button("Next →", "step", at(data.step + 1)))),
+    w.card(`${f.whole(status.used)} of ${f.whole(status.budget)} tokens`, h("span.muted", null, usage(data)), w.makeup(data.makeup, status.budget)),
+    data.compaction && w.card("Compacted before this request", null, w.compactionTable(id, [data.compaction])),
+    w.findings("Raised at this step", data.events.filter((event) => event.level === "warning").map((found) => w.finding(id, found))),
+    w.card("What the model saw",
+      h("div.controls", null,
+        w.choices("Items shown", [
+          ["Everything", address("step", { id, step: data.step }), !only],
+          [`Changes (${changed.length})`, address("step", { id, step: data.step, only: "changes" }), Boolean(only)],
+        ]),
+        h("a.button", { href: `api/request?${query({ id, step: data.step })}`, target: "_blank" }, "Exact JSON")),
+      h("div.items", null,
+        !only && preamble(data),
+        left && h("p.item.gap.muted", null, `${f.counted(left.count, "earlier item")} left the request at compactions: `, link("reference", { id, ref: span }, span)),
+        (only ? changed : data.items).map((item) => row(id, item)),
+        only && !changed.length && h("p.item.muted", null, "Every item was sent as it came."))),
+  ];
+}

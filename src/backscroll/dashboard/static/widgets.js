@@ -1,0 +1,102 @@
+// Pieces that several pages share.
+
+import { address, go, h, link } from "./dom.js";
+import * as f from "./format.js";
+
+const REFERENCE = /\b(m\d{1,9}(?:\.\d{1,6})?(?:[-–]m\d{1,9})?|(?<=ref=")s\d{1,9})\b/;
+
+export const linked = (id, text) =>
+  text.split(REFERENCE).map((piece, at) => (at % 2 ? link("reference", { id, ref: piece }, piece) : piece));
+
+export const card = (title, controls, ...body) =>
+  h("section.card", null, h("div.card-head", null, h("h2", null, title), controls), body);
+
+export const heading = (title, about, controls) =>
+  h("div.heading", null, h("div", null, h("h1", null, title), h("p.muted", null, about)), controls);
+
+export const tile = (label, value, note) =>
+  h("div.tile", null, h("dt", null, label), h("dd", null, h("strong", null, value), h("span", null, note)));
+
+export const choices = (label, options) =>
+  h("nav.choices", { "aria-label": label },
+    options.map(([text, href, current]) => h("a", { href, "aria-current": current && "true" }, text)));
+
+export function gauge(status) {
+  const meter = { role: "meter", "aria-label": "Context", "aria-valuenow": Math.min(100, Math.round(status.ratio * 100)) };
+  return h(`div.gauge.${status.state}`, null,
+    h("div.gauge-text", null,
+      h("span", null, h("b", null, f.percent(status.ratio)), status.state !== "normal" && ` ${status.state}`),
+      h("span.muted", null, `${f.short(status.used)} of ${f.short(status.budget)}`)),
+    h("div.track", meter, h("i", { style: { width: f.percent(Math.min(1, status.ratio)) } })));
+}
+
+export function totalTiles(totals) {
+  const notes = [
+    totals.cost.dollars == null && "in input tokens: no known price",
+    totals.summaries.tokens > 0 && `${f.money(totals.summaries)} of it for summaries`,
+    totals.estimated_steps > 0 && `${f.counted(totals.estimated_steps, "step")} estimated`,
+  ];
+  return [
+    tile("Steps", f.whole(totals.steps), f.counted(totals.compactions, "compaction")),
+    tile("Cache hit rate", f.hitRate(totals),
+      totals.input_tokens ? `of ${f.short(totals.input_tokens)} input tokens` : "no usage was reported"),
+    tile("Cost", f.money(totals.cost), notes.filter(Boolean).join("; ") || "at list prices"),
+    tile("Estimated saving", f.savedShare(totals), `against ${f.money(totals.unmanaged)} unmanaged`),
+  ];
+}
+
+// What a request is made of, as shares of its budget.
+export function makeup(parts, budget) {
+  const used = Object.keys(f.PARTS).reduce((sum, part) => sum + parts[part], 0);
+  const rows = [...Object.entries(f.PARTS).map(([part, name]) => [part, name, parts[part]]), ["free", "Free", budget - used]];
+  return h("div.makeup", null,
+    h("div.stack", null, rows.map(([part, , tokens]) => tokens > 0 && h(`i.${part}`, { style: { flexGrow: tokens } }))),
+    h("ul.legend", null, rows.map(([part, name, tokens]) =>
+      h("li", null, h(`i.swatch.${part}`), name, h("b", null, f.whole(Math.max(0, tokens)))))));
+}
+
+export function finding(id, found, named = false) {
+  return h(`li.finding.${found.type === "alert" && found.active !== false ? "active" : "quiet"}`, null,
+    h("div.finding-head", null,
+      h("b", null, f.ALERTS[found.alert] ?? found.alert ?? found.type),
+      named && link("conversation", { id }, id),
+      found.times && h("span.muted", null,
+        found.times > 1 ? `${found.times} times, last at ` : "at ",
+        link("step", { id, step: found.step }, `step ${f.whole(found.step)}`))),
+    h("p", null, linked(id, found.message)),
+    found.setting && h("p.muted", null, "Setting: ", h("code", null, found.setting), " ", found.advice));
+}
+
+export const findings = (title, rows) => rows.length > 0 && card(title, null, h("ul.findings", null, rows));
+
+// Columns are [heading, cell, class]. On a narrow screen each cell shows its own heading.
+export const table = (name, columns, rows) =>
+  h(`table.${name}`, null,
+    h("thead", null, h("tr", null, columns.map(([title, , kind]) => h("th", { class: kind, scope: "col" }, title)))),
+    h("tbody", null, rows.map((row) =>
+      h("tr", null, columns.map(([title, cell, kind]) => h("td", { class: kind, "data-label": title }, cell(row)))))));
+
+export const compactionTable = (id, rows) =>
+  table("compactions", [
+    ["Step", (row) => link("step", { id, step: row.step }, f.whole(row.step))],
+    ["Trigger", (row) => [h(`i.mark.${row.trigger}`), f.TRIGGERS[row.trigger] ?? row.trigger,
+      row.focus && h("div.muted.clip", { title: row.focus }, row.focus)]],
+    ["Call before it", (row) => (row.last_call ? h("code.clip", { title: row.last_call }, row.last_call) : "–")],
+    ["Rungs", (row) => row.layers.map((layer) => f.RUNGS[layer] ?? layer).join(", ") || "–"],
+    ["Tokens", (row) => `${f.whole(row.tokens_before)} → ${f.whole(row.tokens_after)}`, "number"],
+    ["Offloaded", (row) => f.bytes(row.bytes_offloaded), "number"],
+    ["Time", (row) => f.duration(row.seconds), "number"],
+    ["Cache break", (row) => f.money(row.cache_break), "number"],
+  ], rows);
+
+export function stepField(id, steps, value) {
+  const field = h("input", { type: "number", min: 1, value, required: true, placeholder: steps, "aria-label": "Go to step" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    go("step", { id, step: field.valueAsNumber });
+  };
+  return h("form.step-field", { onsubmit }, h("label", null, "Step", field));
+}
+
+export const button = (text, page, values) =>
+  values ? h("a.button", { href: address(page, values) }, text) : h("span.button.disabled", null, text);
