@@ -1,0 +1,215 @@
+"""Carries one run's messages to the engine as wire items, and its decisions back onto the framework's own objects."""
+
+import itertools
+import operator
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
+
+from backscroll.conversation.api import Conversation, begin, session_of
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.core.entries import Entry
+from backscroll.core.layout import Answer, Said, Shown, Slot, layout
+from backscroll.integrations.pieces import Call, Edits, Piece, Role, item_of, preamble_of
+from backscroll.jsonio import Json
+from backscroll.wire.blocks import as_blocks
+
+# How many of the newest messages are checked for content that was replaced in place.
+_WATCHED = 256
+_ROLES: dict[str, Role] = {"system": "system", "model": "assistant"}
+
+
+class Codec(Protocol):
+    """One framework's messages."""
+
+    def split(self, message: Any) -> list[Piece]: ...
+
+    def edit(self, source: Any, edits: Edits) -> Any:
+        """A changed copy, or None if nothing is left of it."""
+
+    def build(self, piece: Piece) -> Any:
+        """The framework's object for a piece that it never had."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a model call holds beside its history."""
+
+    model: str
+    is_anthropic: bool
+    hints: Hints
+    system: list[Piece]
+    tools: list[Json]
+    options: Json = field(default_factory=dict)  # Named as in a request: max_tokens, thinking, cache_control.
+
+
+class _Converted(NamedTuple):
+    message: Any
+    pieces: list[Piece]
+    items: list[Json]
+    contents: list[Any]
+    start: int  # Where its pieces begin among all.
+
+    @property
+    def is_current(self) -> bool:
+        return all(map(operator.is_, self.contents, _contents(self.pieces)))
+
+
+def _contents(pieces: list[Piece]) -> list[Any]:
+    return [getattr(piece.source, "content", None) for piece in pieces]
+
+
+class Bridge:
+    """Each message is converted once, and the engine gets the same items at every step, so a step's cost is flat."""
+
+    def __init__(self, chat: Conversation, codec: Codec) -> None:
+        self.chat, self._codec, self._lock = chat, codec, threading.Lock()
+        self._wire = ""
+        self._messages: list[Any] = []
+        self._converted: list[_Converted] = []
+        self._pieces: list[Piece] = []
+        self._items: list[Json] = []
+
+    @property
+    def is_new(self) -> bool:
+        return not self._wire
+
+    def begin(self, messages: Sequence[Any], outline: Outline) -> tuple["Crossing", Turn]:
+        with self._lock:
+            self._wire = self._wire or self._choose_wire(outline)
+            self._convert(messages)
+            pieces, items = list(self._pieces), self._items
+            first = next((at for at, piece in enumerate(pieces) if piece.role != "system"), max(0, len(pieces) - 1))
+            fields, leading = preamble_of([*outline.system, *pieces[:first]], outline.tools, self._wire)
+            options = {key: value for key, value in outline.options.items() if value is not None}
+            body = {"model": outline.model, **options, **fields, "messages": leading + items[first:]}
+        _, turn = begin(self.chat, body, hints=replace(outline.hints, wire=self._wire))
+        return Crossing(self.chat, self._codec, pieces, first, first - len(leading)), turn
+
+    def _choose_wire(self, outline: Outline) -> str:
+        """A conversation keeps its format when the model changes, or its history would look rewritten."""
+        session = session_of(self.chat)
+        with session.lock:
+            session.log.refresh()
+            return session.wire if session.wire in ("chat", "anthropic") else _first_wire(outline)
+
+    def _convert(self, messages: Sequence[Any]) -> None:
+        differing = itertools.compress(itertools.count(), map(operator.is_not, messages, self._messages))
+        same = next(differing, min(len(messages), len(self._messages)))
+        same = next((at for at in range(max(0, same - _WATCHED), same) if not self._converted[at].is_current), same)
+        known = {id(each.message): each for each in self._converted[same:] if each.is_current}
+        if same < len(self._converted):
+            start = self._converted[same].start
+            del self._pieces[start:], self._items[start:], self._converted[same:], self._messages[same:]
+        for message in messages[same:]:
+            if (converted := known.get(id(message))) is None:
+                pieces = self._codec.split(message)
+                converted = _Converted(message, pieces, [item_of(p, self._wire) for p in pieces], _contents(pieces), 0)
+            self._converted.append(converted._replace(start=len(self._pieces)))
+            self._messages.append(message)
+            self._pieces += converted.pieces
+            self._items += converted.items
+
+
+def _first_wire(outline: Outline) -> str:
+    return "anthropic" if outline.is_anthropic else "chat"
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """One model call's pieces, which each of its attempts draws from."""
+
+    chat: Conversation
+    codec: Codec
+    pieces: list[Piece]
+    first: int  # The pieces before it are leading system messages.
+    shift: int  # From an item's index in the request to its piece's.
+
+    def fitted(self, turn: Turn) -> list[Piece]:
+        """What to send. The `source` of an untouched piece is the very object that the framework gave."""
+        sent = self.pieces[: self.first]
+        for item, slot in _slots(turn):
+            if isinstance(slot, Shown):
+                piece = self._shown(turn, slot)
+            else:
+                piece = self._built(_said(turn, item, slot) if isinstance(slot, Said) else _answer(slot))
+            if piece.source is not None:
+                sent.append(piece)
+        return sent
+
+    def _shown(self, turn: Turn, slot: Shown) -> Piece:
+        index = turn.indexes.get(slot.entry.number)
+        piece = self._built(_recalled(slot.entry)) if index is None else self.pieces[index + self.shift]
+        if not slot.changes and not slot.opens_with:
+            return piece
+        edits = _edits(slot)
+        if slot.opens_with:
+            depths = session_of(self.chat).log.tree.depths
+            at = (index or 0) + self.shift - depths[slot.entry.number] + depths[slot.opens_with.number]
+            edits.opener = self.pieces[at].source if index is not None and at >= 0 else None
+        return replace(piece, source=self.codec.edit(piece.source, edits))
+
+    def _built(self, piece: Piece) -> Piece:
+        return replace(piece, source=self.codec.build(piece))
+
+
+def _slots(turn: Turn) -> Iterator[tuple[Json, Slot]]:
+    """The Anthropic format merges a turn's results into one item, where a framework keeps them apart."""
+    results = (slot for slot in (layout(turn.draft) if turn.draft else ()) if _is_result(slot))
+    sent = turn.body["messages"][len(turn.request.leading) :]
+    for item, (_, slot) in zip(sent, turn.rendered, strict=True):
+        merged = sum(block["type"] == "tool_result" for block in as_blocks(item["content"]))
+        yield from ((item, each) for each in (itertools.islice(results, merged) if merged else [slot]))
+
+
+def _is_result(slot: Slot) -> bool:
+    if not isinstance(slot, Shown):
+        return isinstance(slot, Answer)
+    entry = slot.entry
+    return entry.role == "tool" and entry.parts[0].call_id is not None and slot.changes.get(0, "") is not None
+
+
+def _edits(slot: Shown) -> Edits:
+    edits, parts = Edits(), slot.entry.parts
+    for at, text in slot.changes.items():
+        kind = parts[at].kind
+        place = sum(part.kind == kind for part in parts[:at])
+        if kind == "thinking":
+            edits.strips_thinking = True
+        elif text is not None and kind in ("media", "call"):
+            (edits.media if kind == "media" else edits.calls)[place] = text
+        elif text is not None:
+            edits.text = text
+    return edits
+
+
+def _said(turn: Turn, item: Json, slot: Said) -> Piece:
+    """It carries a breakpoint of the caller's that was folded away, but none that the engine placed."""
+    (block,) = as_blocks(item["content"])
+    marker = None if wants_caching(turn) else block.get("cache_control")
+    return Piece(item["role"], block["text"], marker=marker)
+
+
+def _answer(slot: Answer) -> Piece:
+    return Piece("tool", slot.text, call_id=slot.call.call_id or "", tool_name=slot.call.name, failed=True)
+
+
+def _recalled(entry: Entry) -> Piece:
+    """An entry that the log holds and the framework no longer does."""
+    said = [part for part in entry.parts if part.kind in ("text", "result")]
+    call_id = next((part.call_id for part in said if part.call_id), "")
+    calls = [Call(part.call_id or "", part.name, part.text) for part in entry.parts if part.kind == "call"]
+    role: Role = "tool" if call_id else _ROLES.get(entry.role, "user")
+    return Piece(role, "\n".join(part.text for part in said), calls=calls, call_id=call_id)
+
+
+def wants_caching(turn: Turn) -> bool:
+    """Whether the request has no breakpoints of its own, and the policy would give it some."""
+    return bool(turn.step and turn.step.placed_breakpoints)
+
+
+def changed_thinking(turn: Turn) -> Json | None:
+    """The thinking option, if the fitted history needs another than the caller's."""
+    thinking: Json | None = turn.body.get("thinking")
+    return thinking if thinking != turn.request.fields.get("thinking") else None

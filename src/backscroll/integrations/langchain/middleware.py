@@ -1,0 +1,110 @@
+"""The middleware. It changes what each model call sends, and never the agent's state."""
+
+import asyncio
+import contextlib
+import dataclasses
+import os
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Unpack
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import ToolCallRequest
+from langchain.tools import ToolRuntime
+from langchain_core.tools import StructuredTool
+from langgraph.config import get_stream_writer
+
+from backscroll.conversation import driver
+from backscroll.conversation.api import session_of
+from backscroll.conversation.options import Options
+from backscroll.conversation.turn import Turn
+from backscroll.errors import SettingsError
+from backscroll.integrations.adapter import Adapter, answer, engine_for, tool_specs
+from backscroll.integrations.bridge import Crossing
+from backscroll.integrations.langchain import deep_agents, models
+from backscroll.integrations.langchain.runs import Runs
+from backscroll.jsonio import Json
+from backscroll.recall.files import Files
+
+
+class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
+    """Fits every model call of an agent to its window, and gives the agent tools to read what left.
+
+    It takes `Conversation`'s options, and `summarizer` may be a chat model. `include` adds "pin_note" or
+    "compact_conversation" to the tools. With `backend`, what leaves is also written to that Deep Agents backend.
+    """
+
+    def __init__(self, *, include: Iterable[str] = (), backend: Any = None, **options: Unpack[Options]) -> None:
+        self.tools = [self._tool(*spec) for spec in tool_specs(include)]
+        summarizer = models.as_summarizer(options.get("summarizer"))
+        self._engine = engine_for(options, summarizer=summarizer, files=_files(options.get("files"), backend))
+        self._engine.config.listeners.append(_stream_status)
+        self._runs = Runs(self.conversation)
+
+    @property
+    def name(self) -> str:
+        """Deep Agents puts a middleware in the place of the built-in one that has its name."""
+        return deep_agents.NAME
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        crossing, turn = self._begin(request)
+
+        def send(turn: Turn) -> Json:
+            return models.measured(handler(_fitted(request, crossing, turn)))
+
+        response: ModelResponse[Any] = driver.drive(session_of(crossing.chat), turn, send)["result"]
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        crossing, turn = await asyncio.to_thread(self._begin, request, asyncio.get_running_loop())
+
+        async def send(turn: Turn) -> Json:
+            return models.measured(await handler(_fitted(request, crossing, turn)))
+
+        response: ModelResponse[Any] = (await driver.adrive(session_of(crossing.chat), turn, send))["result"]
+        return response
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        deep_agents.take_over(request.runtime.tools, self)  # A resumed run can start with a tool.
+        return handler(request)
+
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
+        deep_agents.take_over(request.runtime.tools, self)
+        return await handler(request)
+
+    def _begin(self, request: ModelRequest[Any], loop: Any = None) -> tuple[Crossing, Turn]:
+        agent, history = self._runs.agent(request.runtime, request.state), request.messages
+        if agent.bridge.is_new:
+            deep_agents.take_over(request.tools, self)
+            history = deep_agents.without_evictions(history, request.state)
+        return agent.bridge.begin(history, models.outline_of(request, agent.schemas, loop))
+
+    def _tool(self, name: str, description: str, schema: Json) -> StructuredTool:
+        def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str | list[Json]:
+            text, media = answer(self._runs.agent(runtime, runtime.state).bridge.chat, name, arguments)
+            return [{"type": "text", "text": text}, *media] if media else text
+
+        return StructuredTool(name=name, description=description, args_schema=schema, func=run)
+
+
+def _fitted(request: ModelRequest[Any], crossing: Crossing, turn: Turn) -> ModelRequest[Any]:
+    return models.with_options(request, turn).override(messages=[piece.source for piece in crossing.fitted(turn)])
+
+
+def _files(files: str | os.PathLike[str] | Files | None, backend: Any) -> Files | None:
+    if backend is None:
+        return None
+    if not callable(getattr(backend, "write", None)):
+        raise SettingsError(f"backend: expected a Deep Agents backend, not {type(backend).__name__}")
+    default = f"{getattr(backend, 'artifacts_root', '').rstrip('/')}/conversation_history"
+    given = files if isinstance(files, Files) else Files(files or default)
+    return dataclasses.replace(given, write=deep_agents.writer_for(backend))
+
+
+def _stream_status(event: Json) -> None:
+    if event["type"] == "context.status":
+        with contextlib.suppress(RuntimeError, KeyError):  # Outside a run there is no stream.
+            get_stream_writer()(event)

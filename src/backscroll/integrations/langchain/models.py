@@ -1,0 +1,100 @@
+"""Reads a LangChain model call's limits and options, and puts the fitted ones back."""
+
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain.agents.middleware import ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.integrations.adapter import with_usage
+from backscroll.integrations.bridge import Outline, changed_thinking, wants_caching
+from backscroll.integrations.langchain import messages
+from backscroll.jsonio import Json
+from backscroll.wire.anthropic import beta_header
+
+_ALLOWANCES = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict")
+
+
+class ToolSchemas:
+    """Working out a schema takes milliseconds, and middleware copies tools at every step, so they are kept by value."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str, int], tuple[BaseTool, Json]] = {}
+
+    def of(self, tools: Sequence[BaseTool | Json]) -> list[Json]:
+        before, known, schemas = self._known, {}, []
+        for tool in tools:
+            if isinstance(tool, BaseTool):
+                key = (tool.name, tool.description, id(tool.args_schema))
+                known[key] = before.get(key) or (tool, convert_to_openai_tool(tool))
+                marker = (tool.extras or {}).get("cache_control")
+                tool = known[key][1] | ({"cache_control": marker} if marker else {})
+            schemas.append(tool)
+        self._known = known
+        return schemas
+
+
+def outline_of(request: ModelRequest[Any], schemas: ToolSchemas, loop: Any = None) -> Outline:
+    model, profile = request.model, getattr(request.model, "profile", None) or {}
+    allowance = next(filter(None, (_option(request, name) for name in _ALLOWANCES)), None)
+    # ChatAnthropic asks for the most that the model can write unless told otherwise, which is no reservation.
+    if _is_anthropic(model) and allowance == profile.get("max_output_tokens"):
+        allowance = None
+    names = ("thinking", "cache_control") if _is_anthropic(model) else ()
+    return Outline(
+        next(filter(None, (getattr(model, name, None) for name in ("model_name", "model", "model_id"))), ""),
+        _is_anthropic(model),
+        Hints(window=profile.get("max_input_tokens"), loop=loop),
+        messages.split(request.system_message) if request.system_message else [],
+        schemas.of(request.tools),
+        {"max_tokens": allowance} | {name: _option(request, name) for name in names},
+    )
+
+
+def with_options(request: ModelRequest[Any], turn: Turn) -> ModelRequest[Any]:
+    model, settings = request.model, dict(request.model_settings)
+    if not _is_anthropic(model):
+        return request
+    # Only the automatic breakpoint: middleware after this one may use the other three, and a fifth is refused.
+    if wants_caching(turn):
+        settings["cache_control"] = {"type": "ephemeral"}
+    if thinking := changed_thinking(turn):
+        model = model.model_copy(update={"thinking": thinking})  # Its own wins over a call's.
+        if betas := beta_header(turn.body, ",".join(_option(request, "betas") or ())):
+            settings["betas"] = betas.split(",")
+    return request.override(model=model, model_settings=settings)
+
+
+def measured(response: ModelResponse[Any]) -> Json:
+    usage: Any = next((each.usage_metadata for each in response.result if isinstance(each, AIMessage)), None) or {}
+    details = usage.get("input_token_details") or {}
+    cached, written = details.get("cache_read"), details.get("cache_creation")
+    return with_usage(response, usage.get("input_tokens", 0), cached, written, usage.get("output_tokens", 0))
+
+
+def as_summarizer(model: Any) -> Callable[[str], str] | None:
+    if not isinstance(model, Runnable):
+        return None
+
+    def summarize(prompt: str) -> str:
+        # A run's callbacks travel in context variables, and would stream the summary to its caller.
+        reply = contextvars.Context().run(model.invoke, prompt)
+        return reply if isinstance(reply, str) else str(reply.text)
+
+    return summarize
+
+
+def _option(request: ModelRequest[Any], name: str) -> Any:
+    model = request.model
+    extra = getattr(model, "model_kwargs", None) or {}
+    return request.model_settings.get(name) or getattr(model, name, None) or extra.get(name)
+
+
+def _is_anthropic(model: BaseChatModel) -> bool:
+    return any(kind.__name__ == "ChatAnthropic" for kind in type(model).__mro__)

@@ -1,0 +1,126 @@
+"""Stands in for an agent's model. Outside a run of ours it passes every call through."""
+
+import asyncio
+import contextlib
+import inspect
+from collections.abc import AsyncIterator
+from typing import Any
+
+from agents import FunctionTool, Model, ModelProvider, ModelResponse
+
+from backscroll.conversation import driver
+from backscroll.conversation.api import Conversation, begin, session_of
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.integrations.adapter import with_usage
+from backscroll.integrations.openai_agents.runs import Run, current
+from backscroll.jsonio import Json
+from backscroll.wire import WIRES
+
+_PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
+
+
+class FittedModel(Model):
+    def __init__(self, wrapped: Model) -> None:
+        self.wrapped = wrapped
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        call = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        if (run := current.get()) is None:
+            return await self.wrapped.get_response(**call)
+        chat, turn = await self._begin(run, call)
+
+        async def send(turn: Turn) -> Json:
+            response = await self.wrapped.get_response(**_fitted(call, turn))
+            used, details = response.usage, response.usage.input_tokens_details
+            written = getattr(details, "cache_write_tokens", 0)
+            return with_usage(response, used.input_tokens, details.cached_tokens, written, used.output_tokens)
+
+        response: ModelResponse = (await driver.adrive(session_of(chat), turn, send))["result"]
+        run.note_calls(response.output, chat)
+        return response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        call = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        stream: Any
+        if run := current.get():
+            chat, turn = await self._begin(run, call)
+            stream = await driver.adrive(
+                session_of(chat), turn, lambda t: self.wrapped.stream_response(**_fitted(call, t))
+            )
+        else:
+            stream = self.wrapped.stream_response(**call)
+        async with contextlib.aclosing(stream) if hasattr(stream, "aclose") else contextlib.nullcontext():
+            async for event in stream:
+                if run and event.type in ("response.output_item.done", "response.completed"):
+                    run.note_calls([event.item] if hasattr(event, "item") else event.response.output, chat)
+                yield event
+
+    async def _begin(self, run: Run, call: Json) -> tuple[Conversation, Turn]:
+        lane, given = run.lane(), call["input"]
+        name = getattr(self.wrapped, "model", "")
+        body = {
+            "model": name if isinstance(name, str) else "",
+            "instructions": call["system_instructions"],
+            "input": given if isinstance(given, str) else lane.steady(given),
+            "tools": _definitions(call),
+            "max_output_tokens": call["model_settings"].max_tokens,
+            "previous_response_id": call.get("previous_response_id"),
+            "conversation": call.get("conversation_id"),
+        }
+        if (schema := call["output_schema"]) and not schema.is_plain_text():
+            body["text"] = {"format": {"type": "json_schema", "schema": schema.json_schema()}}
+        present = {key: value for key, value in body.items() if value is not None}
+        hints = Hints(wire="responses", loop=asyncio.get_running_loop())
+        return await asyncio.to_thread(begin, lane.chat, present, None, hints)
+
+    # The SDK's other hooks, which `Model` defines, so that `__getattr__` would not pass them on.
+
+    def get_default_model_settings(self) -> Any:
+        return self.wrapped.get_default_model_settings()
+
+    def get_retry_advice(self, request: Any) -> Any:
+        return self.wrapped.get_retry_advice(request)
+
+    def _get_request_settings(self, *args: Any, **kwargs: Any) -> Any:
+        return self.wrapped._get_request_settings(*args, **kwargs)
+
+    async def _cleanup_on_run_end(self, owner: object) -> None:
+        await self.wrapped._cleanup_on_run_end(owner)
+
+    async def close(self) -> None:
+        await self.wrapped.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "wrapped":  # While it is being copied.
+            raise AttributeError(name)
+        return getattr(self.wrapped, name)
+
+
+class FittedProvider(ModelProvider):
+    """For agents that give their model by name."""
+
+    def __init__(self, wrapped: ModelProvider) -> None:
+        self._wrapped = wrapped
+
+    def get_model(self, model_name: str | None) -> Model:
+        return fitted(self._wrapped.get_model(model_name))
+
+    async def aclose(self) -> None:
+        await self._wrapped.aclose()
+
+
+def fitted(model: Model) -> Model:
+    return model if isinstance(model, FittedModel) else FittedModel(model)
+
+
+def _fitted(call: Json, turn: Turn) -> Json:
+    return call | {"input": turn.body["input"]}
+
+
+def _definitions(call: Json) -> list[Json]:
+    """Hosted tools are left out: the provider knows their size, and usage corrects the count."""
+    define = WIRES["responses"].tool
+    functions = (tool for tool in call["tools"] if isinstance(tool, FunctionTool) and not tool.defer_loading)
+    return [define(tool.name, tool.description, tool.params_json_schema) for tool in functions] + [
+        define(handoff.tool_name, handoff.tool_description, handoff.input_json_schema) for handoff in call["handoffs"]
+    ]

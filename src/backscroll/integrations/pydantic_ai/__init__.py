@@ -1,0 +1,5 @@
+"""Backscroll for Pydantic AI."""
+
+from backscroll.integrations.pydantic_ai.capability import BackscrollCapability
+
+__all__ = ["BackscrollCapability"]

@@ -1,0 +1,157 @@
+"""The capability. It works on each attempt at a model request, whose changes never reach the message history."""
+
+import asyncio
+import base64
+import contextvars
+import copy
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self, Unpack
+
+from pydantic_ai import BinaryContent, FunctionToolset, ModelRequest, ModelResponse, RetryModelRequest, RunContext, Tool
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.direct import model_request
+from pydantic_ai.models import Model, ModelRequestContext
+
+from backscroll.conversation import driver
+from backscroll.conversation.api import session_of
+from backscroll.conversation.options import Options
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.integrations.adapter import Adapter, answer, engine_for, run_name, tool_specs, with_usage
+from backscroll.integrations.bridge import Bridge, Crossing, Outline, changed_thinking, wants_caching
+from backscroll.integrations.pieces import Piece
+from backscroll.integrations.pydantic_ai import messages
+from backscroll.jsonio import Json
+from backscroll.wire import WIRES, media
+
+
+@dataclass
+class _Attempt:
+    crossing: Crossing
+    turn: Turn
+    is_pending: bool = False  # It was made after an overflow, and is still to be sent.
+
+
+class BackscrollCapability(Adapter, AbstractCapability[Any]):
+    """Fits every model request of an agent to its window, and gives the agent tools to read what left.
+
+    It takes `Conversation`'s options, and `summarizer` may be a `Model`. `include` adds "pin_note" or
+    "compact_conversation" to the tools.
+    """
+
+    # Only the copy that serves a run has these, so they go when the run does.
+    _bridge: Bridge
+    _attempt: _Attempt | None = None
+
+    def __init__(self, *, include: Iterable[str] = (), **options: Unpack[Options]) -> None:
+        super().__init__()
+        self._specs = tool_specs(include)
+        self._engine = engine_for(options, summarizer=_as_summarizer(options.get("summarizer")))
+
+    @classmethod
+    def get_serialization_name(cls) -> str | None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        """Last to see a request, so that it counts what others add, and first to see an overflow."""
+        return CapabilityOrdering(position="innermost")
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        run = copy.copy(self)
+        run._bridge = Bridge(self.conversation(ctx.conversation_id or run_name()), messages)
+        return run
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        return FunctionToolset([self._tool(*spec) for spec in self._specs], id="backscroll")
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        attempt = self._attempt
+        if not (attempt and attempt.is_pending and attempt.turn.request.model == request_context.model.model_name):
+            outline = _outline(request_context)
+            attempt = _Attempt(*await asyncio.to_thread(self._bridge.begin, request_context.messages, outline))
+        self._attempt = replace(attempt, is_pending=False)
+        request_context.messages = messages.join(attempt.crossing.fitted(attempt.turn))
+        request_context.model_settings = _with_options(request_context, attempt.turn)
+        return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        if self._attempt:
+            used = response.usage
+            counts = (used.input_tokens, used.cache_read_tokens, used.cache_write_tokens, used.output_tokens)
+            usage = with_usage(response, *counts)["usage"]
+            await asyncio.to_thread(driver.learn, session_of(self._bridge.chat), self._attempt.turn, usage)
+        return response
+
+    async def on_model_request_error(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, error: Exception
+    ) -> ModelResponse:
+        if attempt := self._attempt:
+            # A FallbackModel raises its models' errors together.
+            for cause in error.exceptions if isinstance(error, ExceptionGroup) else [error]:
+                if turn := await asyncio.to_thread(driver.retry, session_of(self._bridge.chat), attempt.turn, cause):
+                    self._attempt = _Attempt(attempt.crossing, turn, is_pending=True)
+                    raise RetryModelRequest
+        raise error
+
+    def _tool(self, name: str, description: str, schema: Json) -> Tool[Any]:
+        def run(**arguments: Any) -> Any:
+            text, blocks = answer(self._bridge.chat, name, arguments)
+            inline = filter(all, map(media.payload, blocks))
+            files = [BinaryContent(base64.b64decode(data), media_type=media_type) for media_type, data in inline]
+            return [text, *files] if files else text
+
+        return Tool.from_schema(run, name, description, schema)
+
+
+def _settings(request: ModelRequestContext) -> Json:
+    return {**(request.model.settings or {}), **(request.model_settings or {})}
+
+
+def _is_anthropic(request: ModelRequestContext) -> bool:
+    return request.model.system == "anthropic"
+
+
+def _outline(request: ModelRequestContext) -> Outline:
+    model, parameters, settings = request.model, request.model_request_parameters, _settings(request)
+    options = {"max_tokens": settings.get("max_tokens")}
+    if _is_anthropic(request):
+        is_manual = settings.get("thinking") and not model.profile.get("anthropic_supports_adaptive_thinking")
+        options["thinking"] = settings.get("anthropic_thinking") or ({"type": "enabled"} if is_manual else None)
+        if any(name == "cache" or name.startswith("anthropic_cache") for name in settings):
+            options["cache_control"] = {"type": "ephemeral"}  # The caller has chosen, even if against.
+    return Outline(
+        model.model_name,
+        _is_anthropic(request),
+        Hints(window=model.context_window, loop=asyncio.get_running_loop()),
+        [Piece("system", part.content) for part in parameters.instruction_parts or ()],
+        [
+            WIRES["chat"].tool(tool.name, tool.description or "", tool.parameters_json_schema)
+            for tool in parameters.declared_tool_defs.values()
+        ],
+        options,
+    )
+
+
+def _with_options(request: ModelRequestContext, turn: Turn) -> Any:
+    settings: Json = dict(request.model_settings or {})
+    if _is_anthropic(request) and wants_caching(turn):
+        settings["cache"] = True
+    # A budget that Pydantic AI works out is not known here. It drops stale thinking itself if that is refused.
+    if (thinking := changed_thinking(turn)) and (thinking["type"] == "disabled" or "budget_tokens" in thinking):
+        settings["anthropic_thinking"] = thinking
+    return settings or None
+
+
+def _as_summarizer(model: Any) -> Callable[[str], Awaitable[str]] | None:
+    if not isinstance(model, Model):
+        return None
+
+    async def summarize(prompt: str) -> str:
+        request = model_request(model, [ModelRequest.user_text_prompt(prompt)])
+        return (await asyncio.create_task(request, context=contextvars.Context())).text or ""
+
+    return summarize
