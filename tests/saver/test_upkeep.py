@@ -21,6 +21,7 @@ def test_threads_are_listed_and_deleted(any_store):
         assert (short.id, long.id) == ("short", "long")
         assert short.updated > long.updated
         assert 0 < short.bytes < long.bytes
+        assert not store.transact(lambda sql: checkpoints.drop_thread(sql, "short", unless_written_after=long.updated))
         assert [checkpoints.delete_thread(store, "long") for _ in range(2)] == [True, False]
         assert checkpoints.threads(store) == [short]
         assert checkpoints.verify(store) == []

@@ -1,10 +1,11 @@
 """Whole graph threads: list, read, copy, delete, collect and verify them. All of it is safe beside running writers."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from backscroll.errors import InvalidRequestError, StoreError
-from backscroll.store.base import Store
+from backscroll.store.base import Sql, Store
 from backscroll.store.pieces import split
 from backscroll.store.threads import Key, Thread, to_bytes, to_text
 
@@ -97,14 +98,16 @@ def copy_thread(store: Store, source_id: str, target_id: str) -> None:
 
 def delete_thread(store: Store, thread_id: str) -> bool:
     """Whether there was such a thread."""
+    return store.transact(lambda sql: drop_thread(sql, thread_id))
 
-    def delete(thread: Thread) -> bool:
-        for table in _TABLES:
-            thread.sql.execute(f"DELETE FROM backscroll_{table} WHERE thread = ?", (thread.id,))
-        thread.sql.execute("DELETE FROM backscroll_threads WHERE id = ?", (thread.id,))
-        return True
 
-    return bool(change(store, thread_id, delete))
+def drop_thread(sql: Sql, thread_id: str, unless_written_after: float = math.inf) -> bool:
+    """The same inside the caller's transaction, sparing a thread whose graph has resumed since that time."""
+    query = "DELETE FROM backscroll_threads WHERE name = ? AND updated <= ? RETURNING id"
+    gone = sql.execute(query, (to_bytes(thread_id), unless_written_after)).fetchall()
+    for table in _TABLES if gone else ():
+        sql.execute(f"DELETE FROM backscroll_{table} WHERE thread = ?", gone[0])
+    return bool(gone)
 
 
 def collect(store: Store, dry_run: bool = False) -> Collected:
