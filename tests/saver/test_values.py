@@ -57,10 +57,12 @@ CHANGES = {
 }
 
 
+@pytest.mark.parametrize("read_back", [False, True])
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
-def test_a_message_changed_in_place_is_saved_again(change, saver):
+def test_a_message_changed_in_place_is_saved_again(change, read_back, saver):
     message = ToolMessage("old", tool_call_id="1", response_metadata={"list": [{"key": 1}]})
     before, first = message.model_copy(deep=True), save(saver, [message])
+    (message,) = saved(saver, first) if read_back else [message]
     change(message)
     assert saved(saver, save(saver, [message], first)) == [message] != [before]
     assert saved(saver, first) == [before]
@@ -83,7 +85,7 @@ def test_what_is_read_is_the_caller_s_own(saver):
 def test_the_saver_does_not_keep_messages_alive(saver):
     save(saver, [AIMessage(str(number)) for number in range(20)])
     gc.collect()
-    assert saver._writer._memo._entries == {}
+    assert saver._writer.memo._entries == {}
 
 
 def test_an_encrypting_serialiser_sees_every_value_and_key(store):

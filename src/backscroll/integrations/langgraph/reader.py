@@ -11,6 +11,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from backscroll.integrations.langgraph import frames
 from backscroll.integrations.langgraph.frames import Frame
+from backscroll.integrations.langgraph.memo import MessageMemo
 from backscroll.integrations.langgraph.shapes import Decoder, Shape, pack
 from backscroll.store import checkpoints
 from backscroll.store.base import Store
@@ -25,11 +26,13 @@ def config_of(thread_id: Any, namespace: str, checkpoint_id: str) -> RunnableCon
 class Reader:
     """Reads one thread, and keeps the pieces, since neighbouring checkpoints share most of theirs."""
 
-    def __init__(self, store: Store, serde: SerializerProtocol, thread_id: str) -> None:
+    def __init__(
+        self, store: Store, serde: SerializerProtocol, thread_id: str, memo: MessageMemo | None = None
+    ) -> None:
         self._store, self.thread_id = store, thread_id
         self.pieces: dict[bytes, Piece] = {}
         self.last_read: tuple[Thread, Collection[bytes]] | None = None  # The pieces that it held at that time.
-        self._value = Decoder(serde, self.pieces).value
+        self._value = Decoder(serde, self.pieces, memo).value
         self._page: dict[Key, Piece] = {}
 
     def checkpoint(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:

@@ -25,6 +25,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from backscroll.errors import InvalidRequestError
 from backscroll.integrations.langgraph import frames
 from backscroll.integrations.langgraph.frames import Frame, Write
+from backscroll.integrations.langgraph.memo import MessageMemo
 from backscroll.integrations.langgraph.reader import Reader, config_of, search
 from backscroll.integrations.langgraph.shapes import Encoder
 from backscroll.integrations.langgraph.writer import Row, Writer
@@ -47,12 +48,13 @@ class BackscrollSaver(BaseCheckpointSaver[Any]):
         self._writer = Writer(self._store)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._read(config, Reader.checkpoint)
+        return self._read(config, Reader.checkpoint, self._writer.memo)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        return self._read(config, partial(Reader.history, channels=channels))
+        # No memo: most runs end before the channel's next snapshot would write these messages again.
+        return self._read(config, partial(Reader.history, channels=channels), None)
 
     def list(
         self,
@@ -168,9 +170,9 @@ class BackscrollSaver(BaseCheckpointSaver[Any]):
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
 
-    def _read(self, config: RunnableConfig, ask: Callable[[Reader, str, str | None], T]) -> T:
+    def _read(self, config: RunnableConfig, ask: Callable[[Reader, str, str | None], T], memo: MessageMemo | None) -> T:
         thread_id, namespace, checkpoint_id = _address(config)
-        reader = Reader(self._store, self.serde, thread_id)
+        reader = Reader(self._store, self.serde, thread_id, memo)
         found = ask(reader, namespace, checkpoint_id)
         if reader.last_read:
             self._writer.saw(thread_id, *reader.last_read)

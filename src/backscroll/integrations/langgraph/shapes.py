@@ -18,7 +18,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Overwrite, Send
 
-from backscroll.integrations.langgraph.memo import MessageMemo
+from backscroll.integrations.langgraph.memo import MessageMemo, copy_of
 from backscroll.store.pieces import Piece, split
 
 Shape = Any
@@ -58,6 +58,8 @@ def pack(shape: Shape) -> Piece:
 
 
 def unpack(piece: Piece) -> Shape:
+    if not piece.refs:
+        return ormsgpack.unpackb(piece.data)
     refs = map(Ref, split(piece.refs))
     return ormsgpack.unpackb(piece.data, ext_hook=lambda code, data: next(refs))
 
@@ -73,7 +75,10 @@ class Encoder:
         if (ref := self._memo.find(value)) and (ref in self._stored or ref in self.new):
             return ref
         if isinstance(value, BaseMessage):
-            return self._memo.note(value, lambda: self._piece(self._leaf(value)))
+            # Copied first: if a node changes the message while it is being serialised, the copy will not match.
+            copy = copy_of(value)
+            self._memo.note(value, copy, ref := self._piece(self._leaf(value)))
+            return ref
         if not _divides(value, depth):
             leaf = self._leaf(value)
             return self._piece(leaf) if sum(map(len, leaf)) > _SMALL else leaf
@@ -134,6 +139,19 @@ def _contents(value: Any) -> tuple[Tag | None, list[Any]]:
     return None, []
 
 
+def _container(tag: int, items: list[Any]) -> Any:
+    match tag:
+        case Tag.DICT:
+            return dict(items)
+        case Tag.SNAPSHOT:
+            return _DeltaSnapshot(*items)
+        case Tag.SEND:
+            return Send(*items)
+        case Tag.OVERWRITE:
+            return Overwrite(*items)
+    return items
+
+
 def _divides(value: Any, depth: int) -> bool:
     if depth > _DEPTH or _is_vector(value):
         return False
@@ -164,32 +182,29 @@ def _long_texts(value: Any, depth: int) -> Iterator[str]:
 
 
 class Decoder:
-    """Makes new objects at every call, since callers change them."""
+    """Makes new objects at every call, since callers change them. `memo` learns where each message came from."""
 
-    def __init__(self, serde: SerializerProtocol, pieces: Mapping[bytes, Piece]) -> None:
-        self._serde, self._pieces = serde, pieces
+    def __init__(self, serde: SerializerProtocol, pieces: Mapping[bytes, Piece], memo: MessageMemo | None) -> None:
+        self._serde, self._pieces, self._memo = serde, pieces, memo
 
     def value(self, shape: Shape) -> Any:
-        head, *rest = self._open(shape)
-        if isinstance(head, str):
-            return self._serde.loads_typed((head, b"".join(map(self._open, rest))))
-        items = self._items(rest)
-        match head:
-            case Tag.DICT:
-                return dict(items)
-            case Tag.SNAPSHOT:
-                return _DeltaSnapshot(*items)
-            case Tag.SEND:
-                return Send(*items)
-            case Tag.OVERWRITE:
-                return Overwrite(*items)
-        return items
+        (value,) = self._values([shape])
+        return value
 
-    def _items(self, shapes: list[Shape]) -> list[Any]:
-        items = []
-        for shape in map(self._open, shapes):
-            items += self._items(shape[1:]) if shape[0] == Tag.RUN else [self.value(shape)]
-        return items
+    def _values(self, shapes: list[Shape]) -> list[Any]:
+        values = []
+        for shape in shapes:
+            head, *rest = self._open(shape)
+            if type(head) is str:
+                data = rest[0] if len(rest) == 1 else b"".join(map(self._open, rest))
+                values.append(value := self._serde.loads_typed((head, data)))
+                if self._memo and type(shape) is Ref and isinstance(value, BaseMessage):
+                    self._memo.note(value, copy_of(value), shape)
+            elif head == Tag.RUN:
+                values += self._values(rest)
+            else:
+                values.append(_container(head, self._values(rest)))
+        return values
 
     def _open(self, shape: Shape) -> Shape:
         return unpack(self._pieces[shape]) if type(shape) is Ref else shape

@@ -50,7 +50,7 @@ class _OutdatedError(Exception):
 class Writer:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._memo = MessageMemo()
+        self.memo = MessageMemo()
         self._known: OrderedDict[str, Known] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -60,7 +60,7 @@ class Writer:
         """Encode now, before a node can change the values. The result does the I/O."""
 
         def attempt(assumed: Known) -> Callable[[], None]:
-            encoder = Encoder(serde, self._memo, assumed.digests)
+            encoder = Encoder(serde, self.memo, assumed.digests)
             row = encode(encoder)
             return lambda: self._commit(thread_id, assumed, encoder.new, row)
 
