@@ -7,7 +7,7 @@ import weakref
 from collections import OrderedDict
 from typing import Any
 
-from backscroll.conversation.options import Options, configure
+from backscroll.conversation.options import Config, Options, configure
 from backscroll.conversation.session import Session
 from backscroll.conversation.stepping import DivergedError
 from backscroll.conversation.tracker import Match
@@ -16,19 +16,20 @@ from backscroll.errors import InvalidRequestError
 from backscroll.log.tree import ROOT
 from backscroll.recall.files import folder_for
 from backscroll.store import open_store
-from backscroll.store.base import ConflictError
+from backscroll.store.base import ConflictError, Store
 from backscroll.wire.identity import digest_of
-from backscroll.wire.request import read_request
+from backscroll.wire.request import Request, read_request
 
 MAX_ID = 512
+DERIVED = "auto-"  # How the name of a conversation without an id begins.
 _LIVE_SESSIONS = 128
 
 
 class Engine:
-    def __init__(self, options: Options, *, shared: bool = True) -> None:
+    def __init__(self, options: Options | Config, *, shared: bool = True, store: Store | None = None) -> None:
         """`shared` says that its listeners hear more than one conversation."""
-        self.config = configure(options)
-        self.store = open_store(self.config.settings.store)
+        self.config = options if isinstance(options, Config) else configure(options)
+        self.store = store or open_store(self.config.settings.store)
         self._shared = shared
         self._lock = threading.Lock()
         self._sessions: weakref.WeakValueDictionary[str, Session] = weakref.WeakValueDictionary()
@@ -50,18 +51,19 @@ class Engine:
     def route(self, body: Any, hints: Hints, tenant: str = "") -> tuple[Session, Turn]:
         """Fit a request that has no id. Its conversation is named after the item where it parted from all others."""
         request = read_request(body, hints.wire or self.config.settings.wire)
-        first = len(request.leading)
-        opening = Match(request, ROOT, first, first).identify(first) if request.items else b""
-        session = self.session(_derived_name(tenant, opening))
+        return self.follow(self.session(derived_name(tenant, first_digest(request))), request, hints)
+
+    def follow(self, session: Session, request: Request, hints: Hints) -> tuple[Session, Turn]:
+        """Fit a request in a conversation that is one line, or in the one that parts from it where the request does."""
         while True:
             try:
                 return session, session.prepare(request, hints, kind="linear")
             except DivergedError as diverged:
-                session = self._fork(session, diverged.match)
+                session = self.fork(session, diverged.match)
 
-    def _fork(self, parent: Session, match: Match) -> Session:
+    def fork(self, parent: Session, match: Match) -> Session:
         """The conversation for a history that leaves `parent`. A new one starts with the decisions that they share."""
-        name = _derived_name(f"{parent.log.name}/{match.tip}", match.identify(match.index))
+        name = derived_name(f"{parent.log.name}/{match.tip}", match.identify(match.index))
         if self.store.find(name) is None:
             with parent.lock:
                 entries = [record.seq for record in parent.log.records() if record.kind == "entry"]
@@ -92,5 +94,10 @@ def check_id(name: Any) -> None:
         raise InvalidRequestError(f"a conversation id must be 1 to {MAX_ID} printable characters")
 
 
-def _derived_name(scope: str, digest: bytes) -> str:
-    return "auto-" + digest_of(scope.encode("utf-8", "surrogatepass") + digest)[:12].hex()
+def first_digest(request: Request) -> bytes:
+    first = len(request.leading)
+    return Match(request, ROOT, first, first).identify(first) if request.items else b""
+
+
+def derived_name(scope: str, digest: bytes) -> str:
+    return DERIVED + digest_of(scope.encode("utf-8", "surrogatepass") + digest)[:12].hex()

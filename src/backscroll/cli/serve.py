@@ -1,0 +1,72 @@
+"""`backscroll serve` and `backscroll mcp`."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from backscroll.cli.common import PolicyOption, StoreOption, WindowOption, say
+from backscroll.conversation.engine import Engine
+from backscroll.conversation.options import Options, configure
+from backscroll.errors import SettingsError
+
+HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
+_TOKEN = "BACKSCROLL_TOKEN"
+
+
+def serve(
+    upstream: Annotated[str, typer.Option(help="The base URL that the client used before.")],
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 8_787,
+    host: HostOption = "127.0.0.1",
+    store: StoreOption = None,
+    window: WindowOption = None,
+    policy: PolicyOption = None,
+    files: Annotated[Path | None, typer.Option(help="Mirror evicted steps into this folder.")] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Only measure: forward every request as it came.")] = False,
+    single_user: Annotated[bool, typer.Option("--single-user", help="All callers are one tenant.")] = False,
+    tenant_header: Annotated[str | None, typer.Option(help="Tell tenants by this header, not by credential.")] = None,
+    max_body_mb: Annotated[int, typer.Option(min=1, help="The largest model request, in MiB.")] = 256,
+) -> None:
+    """Run the proxy: a client changes only its base URL, and its requests are fitted to the window."""
+    from backscroll.proxy import serving
+    from backscroll.proxy.app import Proxy
+    from backscroll.proxy.callers import Tenancy
+
+    if single_user and tenant_header:
+        raise SettingsError("give either --single-user or --tenant-header")
+    options = Options(store=store, window=window, policy=policy, files=files)
+    tenancy, token = Tenancy(tenant_header, single_user), os.environ.get(_TOKEN)
+    with serving.listen(host, port) as listener:
+        proxy = Proxy(upstream, options, tenancy=tenancy, shadow=shadow, max_body=max_body_mb * 2**20, token=token)
+        url = serving.url_of(listener)
+        say(f"Listening on {url} (OpenAI clients: {url}/v1)")
+        serving.run(proxy, listener)
+
+
+def mcp(
+    store: StoreOption = None,
+    http: Annotated[bool, typer.Option("--http", help="Serve HTTP at /mcp, not standard input and output.")] = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65_535, help="Implies --http. Default: 8788.")] = None,
+    host: HostOption = "127.0.0.1",
+) -> None:
+    """Offer the history tools over MCP, for agents behind a proxy on the same store."""
+    import asyncio
+    from dataclasses import replace
+
+    from backscroll.proxy import mcp_server, serving
+
+    config = configure(Options(store=store))
+    # The conversations are the proxy's, so a shared `temporary` setting must not delete them from here.
+    config = replace(config, settings=config.settings.model_copy(update={"temporary": False}))
+    with closing(Engine(config)) as engine:
+        if not http and port is None:
+            return asyncio.run(mcp_server.over_stdio(engine))
+        with serving.listen(host, 8_788 if port is None else port) as listener:
+            app = mcp_server.over_http(engine, os.environ.get(_TOKEN), loopback=serving.is_loopback(listener))
+            say(f"Listening on {serving.url_of(listener)}/mcp")
+            return serving.run(app, listener)
+
+
+COMMANDS = {"serve": serve, "mcp": mcp}

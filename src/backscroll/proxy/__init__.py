@@ -1,0 +1,1 @@
+"""The proxy and the MCP server, for agents in any language."""

@@ -1,0 +1,165 @@
+"""The proxy as an ASGI application."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import httpx2
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from backscroll.conversation.engine import Engine
+from backscroll.conversation.options import Options, configure
+from backscroll.conversation.rehearsal import inert
+from backscroll.errors import StoreError
+from backscroll.proxy.callers import Tenancy
+from backscroll.proxy.errors import RefusedError, too_large
+from backscroll.proxy.exchange import Exchange, Services, relay
+from backscroll.proxy.fitting import ROUTES, Fitter, Route
+from backscroll.proxy.serving import is_authorised
+from backscroll.proxy.upstream import Upstream, end_to_end
+from backscroll.proxy.windows import Windows
+from backscroll.telemetry.events import deliver, warning
+from backscroll.telemetry.metrics import Metrics
+
+MAX_BODY = 256 * 2**20
+# Most wait for the store or for one conversation's lock, and must leave threads for the rest.
+_THREADS = 64
+
+
+class Proxy:
+    def __init__(
+        self,
+        upstream: str,
+        options: Options,
+        *,
+        tenancy: Tenancy | None = None,
+        shadow: bool = False,
+        max_body: int = MAX_BODY,
+        token: str | None = None,
+    ) -> None:
+        """`token` guards /metrics."""
+        self._metrics, self._max_body, self._token = Metrics(), max_body, token
+        self._upstream, config = Upstream(upstream), configure(options)
+        config = replace(inert(config) if shadow else config, listeners=[*config.listeners, self._metrics])
+        self.engine = Engine(config)
+        self._services = Services(
+            self.engine,
+            Fitter(self.engine, max_body),
+            self._upstream,
+            Windows(self._upstream),
+            tenancy or Tenancy(),
+            ThreadPoolExecutor(_THREADS, "backscroll-proxy"),
+            shadow,
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._live(receive, send) if scope["type"] == "lifespan" else self._serve(scope, receive, send))
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, has_begun = Request(scope, receive), False
+        route = ROUTES.get(scope["path"].removeprefix("/v1").rstrip("/")) if request.method == "POST" else None
+        anthropic = route.wire == "anthropic" if route else "anthropic-version" in request.headers
+
+        async def sending(message: Message) -> None:
+            nonlocal has_begun
+            has_begun = True
+            await send(message)
+
+        try:
+            with contextlib.suppress(ClientDisconnect):
+                await self._answer(request, route, sending, anthropic=anthropic)
+        except RefusedError as error:
+            await error.response(anthropic=anthropic)(scope, receive, send)
+        except httpx2.HTTPError as error:
+            # Only the kind of error, since its words may quote a header.
+            message = f"the upstream {'broke off' if has_begun else 'did not answer'}: {type(error).__name__}"
+            deliver(self.engine.config.listeners, warning("proxy.upstream_failed", message))
+            # A reply that has begun is left unfinished, so that the client cannot take it for whole.
+            if not has_begun:
+                await RefusedError(502, message).response(anthropic=anthropic)(scope, receive, send)
+
+    async def _answer(self, request: Request, route: Route | None, send: Send, *, anthropic: bool) -> None:
+        path = request.scope["path"]
+        if request.method in ("GET", "HEAD") and path in ("/healthz", "/metrics"):
+            response = await asyncio.to_thread(self._health) if path == "/healthz" else self._measures(request)
+            return await response(request.scope, request.receive, send)
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            raise RefusedError(426, "WebSockets are not served; use HTTP")
+        is_read = asyncio.Event()
+        if route:
+            work = Exchange(self._services, request, route, await self._body(request)).run(send)
+            is_read.set()
+        else:
+            work = self._pass_through(request, is_read, send, anthropic=anthropic)
+        await _until_hang_up(work, request.receive, is_read)
+
+    async def _body(self, request: Request) -> bytes:
+        if int(request.headers.get("content-length", 0)) > self._max_body:
+            raise too_large(self._max_body)
+        chunks, size = [], 0
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > self._max_body:
+                raise too_large(self._max_body)
+            chunks.append(chunk)
+        return b"".join(chunks)
+
+    async def _pass_through(self, request: Request, is_read: asyncio.Event, send: Send, *, anthropic: bool) -> None:
+        async def upload() -> AsyncIterator[bytes]:
+            async for chunk in request.stream():
+                yield chunk
+            is_read.set()
+
+        has_body = "content-length" in request.headers or "transfer-encoding" in request.headers
+        if not has_body:
+            is_read.set()
+        headers, content = end_to_end(request.headers.raw), upload() if has_body else None
+        async with contextlib.aclosing(
+            await self._upstream.send(request, headers, content, anthropic=anthropic)
+        ) as got:
+            await relay(send, got.status_code, end_to_end(got.headers.raw), got.aiter_raw())
+
+    def _health(self) -> Response:
+        try:
+            self.engine.store.find("healthz")
+        except StoreError:
+            return JSONResponse({"status": "the store cannot be read"}, 503)
+        return JSONResponse({"status": "ok"})
+
+    def _measures(self, request: Request) -> Response:
+        if not is_authorised(request.headers, self._token):
+            raise RefusedError(401, "/metrics needs the bearer token in BACKSCROLL_TOKEN")
+        body, content_type = self._metrics.render()
+        return Response(body, headers={"content-type": content_type})
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await self._upstream.close()
+        await asyncio.to_thread(self._services.threads.shutdown, cancel_futures=True)
+        self.engine.close()
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+async def _until_hang_up(work: Coroutine[Any, Any, None], receive: Receive, is_read: asyncio.Event) -> None:
+    """Cancelling the work closes its upstream connection, which is how a provider learns to stop generating."""
+    # A cancel scope, because the HTTP client shields its own clean-up from that and not from a task's cancellation.
+    with anyio.CancelScope() as scope:
+
+        async def watch() -> None:
+            await is_read.wait()
+            while (await receive())["type"] != "http.disconnect":
+                pass
+            scope.cancel()
+
+        watching = asyncio.create_task(watch())
+        try:
+            await work
+        finally:
+            watching.cancel()

@@ -1,0 +1,159 @@
+"""One model call: fit it, send it, send it again smaller if it overflows, and relay the reply."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.types import Send
+
+from backscroll.conversation.engine import Engine
+from backscroll.errors import CannotFitError, InvalidRequestError, StoreError
+from backscroll.jsonio import Json
+from backscroll.proxy import codings
+from backscroll.proxy.callers import CONVERSATION_HEADER, Tenancy, credentials
+from backscroll.proxy.errors import RefusedError
+from backscroll.proxy.fitting import Arrived, Fitted, Fitter, Route
+from backscroll.proxy.replies import Reply
+from backscroll.proxy.upstream import Headers, Upstream, end_to_end
+from backscroll.proxy.windows import Windows
+from backscroll.telemetry.events import deliver, logger, warning
+from backscroll.wire.anthropic import beta_header
+
+T = TypeVar("T")
+# A busy store may hold up the end of a reply for this long. The usage is still recorded after that.
+_LEARN_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Services:
+    """What all exchanges share."""
+
+    engine: Engine
+    fitter: Fitter
+    upstream: Upstream
+    windows: Windows
+    tenancy: Tenancy
+    threads: Executor
+    shadow: bool
+
+
+class Exchange:
+    def __init__(self, services: Services, request: Request, route: Route, data: bytes) -> None:
+        self._services, self._request, self._route, self._data = services, request, route, data
+        self._is_anthropic = route.wire == "anthropic"
+        self._arrived: Arrived | None = None
+        self._fitted: Fitted | None = None
+        self._body: Json | None = None  # None while the client's own bytes are to be sent.
+        self._asks_usage = False
+
+    async def run(self, send: Send) -> None:
+        try:
+            await self._fit()
+        except (RefusedError, InvalidRequestError, CannotFitError) as error:
+            if not self._services.shadow:
+                raise _refusal(error) from None
+            self._fault(error)
+        except Exception as error:
+            self._fault(error)
+        while True:
+            data, headers = await self._on_thread(self._outgoing) if self._body else self._outgoing()
+            response = await self._services.upstream.send(self._request, headers, data, anthropic=self._is_anthropic)
+            async with contextlib.aclosing(response):
+                reply = Reply(response, hides_usage=self._asks_usage)
+                await reply.open()
+                if not (reply.text and await self._mended(reply)):
+                    named = [(CONVERSATION_HEADER, self._fitted.session.log.name)] if self._fitted else []
+                    ours = [(name.encode(), quote(value).encode()) for name, value in named]
+                    return await relay(send, reply.status_code, reply.headers + ours, reply.chunks(self._learn))
+
+    async def _fit(self) -> None:
+        services, request = self._services, self._request
+        caller, coding = services.tenancy.caller(request), codings.coding_of(request.headers.get("content-encoding"))
+        if coding not in codings.KNOWN:
+            raise NotImplementedError(f"the content encoding {coding[:40]!r} cannot be read")
+        arrived = self._arrived = await self._on_thread(services.fitter.read, self._route, caller, self._data, coding)
+        if self._route.wire == "responses" and arrived.body.get("prompt") and not arrived.body.get("input"):
+            return  # The provider holds a stored prompt, and there is no history.
+        settings, model, window = services.engine.config.settings, str(arrived.body.get("model") or ""), None
+        if not settings.window and model not in settings.windows:
+            window = await services.windows.of(model, caller.tenant, credentials(request), anthropic=self._is_anthropic)
+        if self._route.counts:
+            self._body = None if services.shadow else await self._on_thread(services.fitter.rehearse, arrived, window)
+            return
+        self._fitted = await self._on_thread(services.fitter.fit, arrived, window, asyncio.get_running_loop())
+        if not services.shadow:
+            self._body = self._fitted.turn.body
+            # A chat stream reports usage only if asked.
+            options = self._body.get("stream_options") or {}
+            is_silent = isinstance(options, dict) and not options.get("include_usage")
+            self._asks_usage = self._route.wire == "chat" and self._body.get("stream") is True and is_silent
+
+    def _outgoing(self) -> tuple[bytes, Headers]:
+        given, body = self._request.headers, self._body
+        changed = {"accept-encoding": codings.readable(given.get("accept-encoding", ""))}
+        if body and self._asks_usage:
+            body = body | {"stream_options": (body.get("stream_options") or {}) | {"include_usage": True}}
+        if body and self._is_anthropic:
+            betas = ",".join(given.getlist("anthropic-beta"))
+            changed |= {"anthropic-beta": needed} if (needed := beta_header(body, betas)) != betas else {}
+        headers = end_to_end(given.raw, [b"content-length", *map(str.encode, changed)])
+        headers += [(name.encode(), value.encode("latin-1")) for name, value in changed.items()]
+        return self._arrived.encoded(body) if self._arrived and body else self._data, headers
+
+    async def _mended(self, refusal: Reply) -> bool:
+        """Whether there is a better request to send."""
+        if self._fitted is None or self._services.shadow:
+            return False
+        if self._asks_usage and refusal.status_code in (400, 422) and "stream_options" in refusal.text:
+            self._asks_usage = False
+            return True
+        try:
+            smaller = await self._on_thread(self._fitted.smaller, refusal)
+        except Exception as error:
+            self._fault(error, "the upstream's refusal was passed on")
+            return False
+        if smaller:
+            self._fitted, self._body = smaller, smaller.turn.body
+        return smaller is not None
+
+    async def _learn(self, usage: Json) -> None:
+        fitted = self._fitted
+        # In shadow, usage measures the client's request, and so ours only while they are the same.
+        if fitted and not (self._services.shadow and (not fitted.turn.step or fitted.turn.step.altered)):
+            await asyncio.wait([self._on_thread(self._learn_now, fitted, usage)], timeout=_LEARN_SECONDS)
+
+    def _learn_now(self, fitted: Fitted, usage: Json) -> None:
+        try:
+            fitted.learn(usage)
+        except Exception as error:
+            self._fault(error, "the reply's usage was not recorded")
+
+    def _fault(self, error: Exception, outcome: str = "the request was forwarded as it came") -> None:
+        message = f"{outcome}: {type(error).__name__}: {error}"
+        deliver(self._services.engine.config.listeners, warning("proxy.fault", message, wire=self._route.wire))
+        if not isinstance(
+            error, RefusedError | InvalidRequestError | CannotFitError | StoreError | NotImplementedError
+        ):
+            logger.error("please report this fault", exc_info=error)
+
+    def _on_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._services.threads, work, *arguments)
+
+
+async def relay(send: Send, status: int, headers: Headers, chunks: AsyncIterator[bytes]) -> None:
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    async for chunk in chunks:
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    await send({"type": "http.response.body"})
+
+
+def _refusal(error: Exception) -> RefusedError:
+    if isinstance(error, CannotFitError):
+        # Clients know an overflow by these words and this code, and many then compact by themselves.
+        return RefusedError(400, f"prompt is too long: {error}", "context_length_exceeded")
+    return error if isinstance(error, RefusedError) else RefusedError(400, str(error))

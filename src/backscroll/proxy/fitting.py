@@ -1,0 +1,110 @@
+"""The proxy's side of the engine: bytes in, bytes out. All of it may block, so it runs on threads."""
+
+import asyncio
+import functools
+import weakref
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from backscroll import jsonio
+from backscroll.conversation import driver
+from backscroll.conversation.engine import Engine
+from backscroll.conversation.rehearsal import rehearsal
+from backscroll.conversation.routing import route
+from backscroll.conversation.session import Session
+from backscroll.conversation.tracker import Tracker
+from backscroll.conversation.turn import Hints, Turn
+from backscroll.errors import CannotFitError
+from backscroll.jsonio import Json
+from backscroll.log.branch import request_of
+from backscroll.proxy import codings
+from backscroll.proxy.bodies import Bodies, History
+from backscroll.proxy.callers import Caller
+from backscroll.wire import WIRES
+from backscroll.wire.request import Request, read_request
+
+
+class Route(NamedTuple):
+    wire: str
+    counts: bool = False
+
+
+ROUTES = {
+    "/chat/completions": Route("chat"),
+    "/responses": Route("responses"),
+    "/responses/compact": Route("responses"),
+    "/responses/input_tokens": Route("responses", counts=True),
+    "/messages": Route("anthropic"),
+    "/messages/count_tokens": Route("anthropic", counts=True),
+}
+
+
+@dataclass(frozen=True)
+class Arrived:
+    route: Route
+    caller: Caller
+    data: bytes
+    coding: str
+    body: Json
+    history: History
+
+    def encoded(self, body: Json) -> bytes:
+        """A request that needs no change goes on as the very bytes that came."""
+        return self.data if body == self.body else codings.encode(jsonio.dumps(body), self.coding)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    session: Session
+    turn: Turn
+
+    def smaller(self, error: Any) -> "Fitted | None":
+        """None if the error is no overflow, or nothing more can go: then the client gets the upstream's own words."""
+        try:
+            turn = driver.retry(self.session, self.turn, error)
+        except CannotFitError:
+            return None
+        return replace(self, turn=turn) if turn else None
+
+    def learn(self, usage: Json) -> None:
+        driver.learn(self.session, self.turn, usage)
+
+
+class Fitter:
+    def __init__(self, engine: Engine, max_body: int) -> None:
+        self._engine, self._max_body, self._bodies = engine, max_body, Bodies()
+
+    def read(self, route: Route, caller: Caller, data: bytes, coding: str) -> Arrived:
+        decoded = codings.decode(data, coding, self._max_body)
+        return Arrived(route, caller, data, coding, *self._bodies.parse(decoded, WIRES[route.wire].key, caller))
+
+    def fit(self, arrived: Arrived, window: int | None, loop: asyncio.AbstractEventLoop) -> Fitted:
+        request = read_request(arrived.body, arrived.route.wire)
+        hints = Hints(request.wire.name, window, handle=True, loop=loop)
+        session, turn = route(self._engine, request, hints, *arrived.caller)
+        self._bodies.remember(arrived.caller, arrived.history, functools.partial(_let_go, weakref.ref(session)))
+        return Fitted(session, turn)
+
+    def rehearse(self, arrived: Arrived, window: int | None) -> Json:
+        """The body that would be sent, for counting. Nothing is recorded."""
+        request = read_request(arrived.body, arrived.route.wire)
+        hints = Hints(request.wire.name, window, handle=True)
+
+        def fit(request: Request) -> tuple[Session, Turn]:
+            return route(rehearsal(self._engine), request, hints, *arrived.caller)
+
+        session, turn = fit(request)
+        # A count names no output allowance, so it gets that of the conversation's last request.
+        log, key = self._engine.session(session.log.name).log, request.wire.allowance_keys[0]
+        with self._engine.session(log.name).lock:
+            step = log.refresh().step_at(log.head)
+            allowance = step and request_of(log, step).allowance
+        if key in request.fields or not allowance or not turn.budget or turn.budget.allowance == allowance:
+            return turn.body
+        body = fit(replace(request, fields=request.fields | {key: allowance}))[1].body
+        return {name: value for name, value in body.items() if name != key}
+
+
+def _let_go(reference: "weakref.ref[Session]") -> None:
+    if session := reference():
+        session.tracker = Tracker()

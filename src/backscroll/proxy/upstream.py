@@ -1,0 +1,79 @@
+"""The one server that the proxy talks to. Nothing in a request can choose another."""
+
+from collections.abc import AsyncIterator, Collection, Iterable
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+
+import httpx2
+from starlette.requests import Request
+
+from backscroll.errors import SettingsError
+from backscroll.proxy.callers import CONVERSATION_HEADER
+from backscroll.proxy.errors import RefusedError
+
+Headers = list[tuple[bytes, bytes]]
+
+_HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"expect", b"host"}
+_HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection", CONVERSATION_HEADER.encode()}
+_VERSIONED = (b"/chat/", b"/responses", b"/messages", b"/models", b"/embeddings", b"/files")
+# A model may think for as long as its client will wait.
+_TIMEOUT = httpx2.Timeout(None, connect=30).as_dict()
+
+
+class Upstream:
+    def __init__(self, url: str) -> None:
+        try:
+            self._url = httpx2.URL(url)
+        except httpx2.InvalidURL as error:
+            raise SettingsError(f"upstream: {error}") from None
+        if self._url.scheme not in ("http", "https") or not self._url.host:
+            raise SettingsError("upstream: expected a URL such as http://127.0.0.1:8080/v1")
+        if self._url.userinfo:
+            raise SettingsError("upstream: the URL may not hold a credential; each client sends its own")
+        self._base = self._url.raw_path.partition(b"?")[0].rstrip(b"/")
+        self._client = httpx2.AsyncClient(
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4),
+            # One tenant's cookies are not ours to keep.
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+        )
+
+    def url(self, path: bytes, query: bytes = b"", *, anthropic: bool = False) -> httpx2.URL:
+        """OpenAI's clients have the version in their base URL, and Anthropic's add it themselves."""
+        base = self._base
+        if base.endswith(b"/v1"):
+            base = base.removesuffix(b"/v1")
+        elif base and not anthropic and path.startswith(b"/v1/"):
+            path = path.removeprefix(b"/v1")
+        query = b"&".join(filter(None, (self._url.query, query)))
+        return self._url.copy_with(raw_path=base + path + (b"?" + query if query else b""))
+
+    async def send(
+        self, request: Request, headers: Headers, content: bytes | AsyncIterator[bytes] | None, *, anthropic: bool
+    ) -> httpx2.Response:
+        """The response is open: read it or close it."""
+        path = request.scope["raw_path"]
+        # The client's base URL may be ours without the version that the upstream's has.
+        if self._base.endswith(b"/v1") and path.startswith(_VERSIONED):
+            path = b"/v1" + path
+        if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
+            raise RefusedError(400, "the path must stay below the upstream's URL")
+        try:
+            url = self.url(path, request.scope["query_string"], anthropic=anthropic)
+        except (httpx2.InvalidURL, UnicodeError):
+            raise RefusedError(400, "the path is not valid in a URL") from None
+        sent = httpx2.Request(request.method, url, headers=headers, content=content, extensions={"timeout": _TIMEOUT})
+        return await self._client.send(sent, stream=True)
+
+    async def get(self, url: httpx2.URL, headers: list[tuple[str, str]], seconds: float) -> httpx2.Response:
+        raw = [(name.encode(), value.encode("latin-1")) for name, value in headers]
+        return await self._client.get(url, headers=raw, timeout=seconds)
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+
+def end_to_end(headers: Iterable[tuple[bytes, bytes]], without: Collection[bytes] = ()) -> Headers:
+    """The headers that are not about one connection, in their order and with their repeats."""
+    lowered = [(name.lower(), value) for name, value in headers]
+    named = {each.strip().lower() for name, value in lowered if name == b"connection" for each in value.split(b",")}
+    dropped = {*_HOP_BY_HOP, *named, *without}
+    return [(name, value) for name, value in lowered if name not in dropped]

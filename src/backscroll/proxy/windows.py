@@ -1,0 +1,64 @@
+"""Asks the upstream for a model's window, which for a local server depends on how it was started."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from typing import Any
+
+import httpx2
+
+from backscroll.proxy.upstream import Upstream
+from backscroll.wire.usage import field_of
+
+_FRESH_SECONDS = 300
+_WAIT_SECONDS = 5
+_REMEMBERED = 1_024
+# vLLM and SGLang, Anthropic, OpenRouter, Groq.
+_WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window")
+
+
+class Windows:
+    def __init__(self, upstream: Upstream) -> None:
+        self._upstream = upstream
+        self._answers: OrderedDict[tuple[str, str], tuple[float, asyncio.Task[int | None]]] = OrderedDict()
+
+    async def of(self, model: str, tenant: str, headers: list[tuple[str, str]], *, anthropic: bool) -> int | None:
+        """Each tenant asks for itself, since the answer may depend on the credential."""
+        key = (tenant, model[:200])
+        expiry, answer = self._answers.get(key, (0, None))
+        if answer is None or time.monotonic() > expiry:
+            answer = asyncio.create_task(self._ask(model, headers, anthropic, answer))
+            self._answers[key] = (time.monotonic() + _FRESH_SECONDS, answer)
+        self._answers.move_to_end(key)
+        if len(self._answers) > _REMEMBERED:
+            self._answers.popitem(last=False)
+        try:
+            return await asyncio.shield(answer)
+        except httpx2.HTTPError:  # The server may not be up yet, so the next request asks again.
+            self._answers.pop(key, None)
+            return None
+
+    async def _ask(
+        self, model: str, headers: list[tuple[str, str]], anthropic: bool, earlier: asyncio.Task[int | None] | None
+    ) -> int | None:
+        async def get(path: bytes) -> Any:
+            try:
+                url = self._upstream.url(path, anthropic=anthropic)
+                response = await self._upstream.get(url, headers, _WAIT_SECONDS)
+                if response.status_code == 503:  # llama.cpp is still loading its model.
+                    response.raise_for_status()
+                return response.json() if response.is_success else None
+            except (ValueError, httpx2.ReadTimeout):
+                return None
+
+        listed = field_of(await get(b"/v1/models"), "data")
+        models = [each for each in listed if field_of(each, "id") == model] if isinstance(listed, list) else []
+        window = _first_size([field_of(each, key) for each in models for key in _WINDOW_KEYS])
+        window = window or _first_size(
+            [field_of(field_of(await get(b"/props"), "default_generation_settings"), "n_ctx")]
+        )
+        return window or (await earlier if earlier else None)
+
+
+def _first_size(values: list[Any]) -> int | None:
+    return next((value for value in values if type(value) is int and value > 0), None)

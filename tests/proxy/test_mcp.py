@@ -1,0 +1,101 @@
+import asyncio
+import re
+import sys
+from contextlib import closing
+
+import httpx2
+import pytest
+from mcp import Client, StdioServerParameters
+
+from backscroll.conversation.engine import Engine
+from backscroll.proxy import mcp_server
+from kit import histories
+from proxy import rig
+from proxy.rig import ID, Agent, long_history
+
+FACT = "The deploy port is 84721."
+
+
+def evict(client, provider, fact=FACT, **arguments):
+    """The handle in the very first request of a history that is long already."""
+    agent = Agent(client, **arguments)
+    agent.items = long_history("chat", 60)
+    agent.items[2]["content"] += f"\n{fact}\n{histories.filler(2_000)}"
+    agent.send()
+    text = provider.providers["chat"].last_text
+    assert fact not in text
+    return re.search(r'history_read\(handle=\\?"(\w+)', text)[1]
+
+
+def call(server, *calls):
+    async def run():
+        async with Client(server) as client:
+            results = [await client.call_tool(name, arguments) for name, arguments in calls]
+            return (await client.list_tools()).tools, [(each.is_error, each.content[0].text) for each in results]
+
+    return asyncio.run(run())
+
+
+@pytest.fixture
+def engine(store):
+    with closing(Engine({"store": store})) as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_an_evicted_fact_comes_back_through_the_command(serve, provider, store, stack, transport):
+    handle, arguments = evict(serve(provider), provider), ["mcp", "--store", store]
+    server = StdioServerParameters(command=sys.executable, args=["-m", "backscroll", *arguments])
+    tools, (found, read, listed) = call(
+        server if transport == "stdio" else stack.enter_context(rig.command(*arguments, "--http")).url,
+        ("history_search", {"handle": handle, "query": "deploy port"}),
+        ("history_read", {"handle": handle, "ref": "m3"}),
+        ("history_list", {"handle": handle, "ref": "m1-m3"}),
+    )
+    assert {tool.name for tool in tools} == {"history_search", "history_read", "history_list"}
+    assert all("handle" in tool.input_schema["required"] for tool in tools)
+    assert FACT in found[1]
+    assert FACT in read[1]
+    assert "3 of 3 items" in listed[1]
+
+
+def test_a_handle_opens_its_own_conversation_and_nothing_else_opens_any(serve, provider, engine):
+    client = serve(provider)
+    ours, theirs = evict(client, provider, headers={ID: "a"}), evict(client, provider, "Other.", headers={ID: "b"})
+    wrong = [None, "", 7, "0" * 32, ours[:-1], "%", "\0", *(each.name for each in engine.store.conversations())]
+    searches = [("history_search", {"handle": handle, "query": "84721"}) for handle in [ours, theirs, *wrong]]
+    _, (found, missed, *refused) = call(
+        mcp_server.history_server(engine), *searches, ("pin_note", {"handle": ours, "note": "x"})
+    )
+    assert FACT in found[1]
+    assert "no matches" in missed[1]
+    assert all(is_error and "84721" not in text for is_error, text in refused)
+
+
+def test_another_run_of_the_same_task_does_not_hide_the_history(serve, provider, engine):
+    client = serve(provider)
+    handle = evict(client, provider)
+    Agent(client).send()
+    _, ((_, text),) = call(mcp_server.history_server(engine), ("history_read", {"handle": handle, "ref": "m3"}))
+    assert FACT in text
+
+
+def test_a_client_without_the_tools_gets_no_tool_and_no_handle_but_files(serve, provider, tmp_path):
+    tools = rig.tools("chat", "bash")
+    agent = Agent(serve(provider, options={"files": tmp_path / "steps"}), tools=tools).work(1, FACT)
+    agent.items += long_history("chat", 60)[5:]
+    agent.send()
+    seen = provider.providers["chat"]
+    assert seen.requests[-1]["tools"] == tools
+    assert "history_read" not in seen.last_text
+    assert str(folder := tmp_path / "steps" / agent.name) in seen.last_text
+    assert any(FACT in path.read_text() for path in folder.iterdir())
+
+
+def test_http_can_need_a_token_and_refuses_other_sites(engine):
+    hello = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    allowed = {"authorization": "Bearer secret", "accept": "application/json, text/event-stream"}
+    with rig.running(mcp_server.over_http(engine, "secret", loopback=True)) as url, httpx2.Client() as client:
+        changes = [{}, {"authorization": "Bearer wrong"}, {"origin": "http://site.example"}]
+        statuses = [client.post(f"{url}/mcp", json=hello, headers=allowed | each).status_code for each in changes]
+    assert statuses == [200, 401, 403]

@@ -1,0 +1,124 @@
+import asyncio
+import gc
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx2
+import pytest
+
+from backscroll.conversation.session import Session
+from backscroll.proxy.callers import Caller
+from backscroll.proxy.fitting import ROUTES, Fitter
+from kit import histories
+from kit.provider import Provider
+from proxy.rig import ID, PATHS, PATIENCE, Agent, command, event, long_history
+from storage.postgres import postgres_url  # noqa: F401
+
+CHAT = PATHS["chat"]
+
+
+def saying(text, **fields):
+    return histories.request("chat", [histories.user(text)], **fields)
+
+
+@pytest.mark.parametrize("headers", [{}, {ID: "task"}], ids=["chain", "named"])
+def test_two_proxies_used_in_turn_send_the_same_bytes_as_one(serve, upstream, postgres_url, headers):  # noqa: F811
+    def sent(clients):
+        provider = Provider("anthropic", scale=1.2)
+        upstream.answer, upstream.calls = lambda call: call.reply(provider(json.loads(call.data))), []
+        agent = Agent(None, "anthropic", headers=headers)
+        for step in range(24):
+            agent.client = clients[step % len(clients)]
+            agent.work(result=histories.filler(6_000, step))
+        secret = clients[0].app.engine.store.find(agent.name).secret
+        assert secret.encode() in upstream.calls[-1].content
+        clients[0].app.engine.store.delete(agent.name)
+        return [call.content.replace(secret.encode(), b"HANDLE") for call in upstream.calls]
+
+    one, *two = (serve(upstream, options={"store": postgres_url}) for _ in range(3))
+    assert sent(two) == sent([one])
+
+
+def test_200_concurrent_streams_finish_whole(serve, upstream):
+    all_open = threading.Barrier(200, timeout=PATIENCE)
+
+    def chunks(text):
+        return [event({"choices": [{"delta": {"content": f"{text} {number}"}}]}) for number in range(5)]
+
+    def answer(call):
+        first, *rest = chunks(json.loads(call.data)["messages"][-1]["content"])
+        call.open_stream()
+        call.chunk(first)
+        all_open.wait()
+        for chunk in [*rest, event({"choices": [], "usage": {"prompt_tokens": 20}}), b""]:
+            call.chunk(chunk)
+
+    async def ask(url, texts):
+        async with httpx2.AsyncClient(base_url=url, timeout=PATIENCE, limits=httpx2.Limits()) as client:
+            return await asyncio.gather(*(client.post(CHAT, json=saying(text, stream=True)) for text in texts))
+
+    upstream.answer, texts = answer, [f"Task {number}" for number in range(200)]
+    responses = asyncio.run(ask(serve(upstream).base_url, texts))
+    assert [response.content for response in responses] == [b"".join(chunks(text)) for text in texts]
+
+
+def test_memory_stays_bounded_over_1000_conversations(serve, upstream):
+    fitter, blocks = Fitter(serve(upstream).app.engine, 10**6), {}
+    for number in range(1, 1_001):
+        data = json.dumps(histories.request("chat", long_history("chat", 2, f"Task {number}"))).encode()
+        fitter.fit(fitter.read(ROUTES["/chat/completions"], Caller("", None), data, "identity"), None, None)
+        if number in (300, 1_000):
+            gc.collect()
+            blocks[number] = sys.getallocatedblocks()
+    # The fixture's list of events takes about five for each. A conversation that stayed would take hundreds.
+    assert blocks[1_000] - blocks[300] < 700 * 20
+
+
+def test_a_request_that_is_slow_to_fit_does_not_hold_up_other_streams(serve, provider, monkeypatch):
+    fitting, finish, prepare = threading.Event(), threading.Event(), Session.prepare
+
+    def slowly(session, request, *arguments, **options):
+        if request.model == "large":
+            fitting.set()
+            assert finish.wait(PATIENCE)
+        return prepare(session, request, *arguments, **options)
+
+    monkeypatch.setattr(Session, "prepare", slowly)
+    client = serve(provider)
+    with ThreadPoolExecutor() as pool:
+        large = pool.submit(client.post, CHAT, json=saying("Large", model="large"))
+        assert fitting.wait(PATIENCE)
+        assert client.post(CHAT, json=saying("Small", stream=True)).text.endswith("[DONE]\n\n")
+        assert not large.done()
+        finish.set()
+        assert large.result().status_code == 200
+
+
+def test_the_command_listens_on_loopback_and_lets_a_stream_finish_when_stopped(upstream, store):
+    stopping, text = threading.Event(), event({"choices": [{"delta": {"content": "hi"}}]})
+
+    def answer(call):
+        call.open_stream()
+        call.chunk(text)
+        assert stopping.wait(PATIENCE)
+        call.chunk(text)
+        call.chunk(b"")
+
+    upstream.answer = answer
+    arguments = ["serve", "--upstream", upstream.url, "--store", store, "--window", 16_000, "--policy", "lean"]
+    with command(*arguments, stderr=subprocess.PIPE) as process, httpx2.Client(base_url=process.url) as client:
+        assert re.fullmatch(r"http://127\.0\.0\.1:\d+", process.url)
+        with client.stream("POST", f"{CHAT}?key=sk-in-query", json=saying("Hi"), timeout=PATIENCE) as response:
+            os.kill(process.pid, signal.SIGTERM)
+            with pytest.raises(httpx2.TransportError):  # noqa: PT012
+                while True:
+                    client.get("/healthz")
+            stopping.set()
+            assert response.read() == text * 2
+        assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
