@@ -127,12 +127,12 @@ def test_a_server_that_refuses_stream_options_gets_the_request_without(serve, up
     assert serve(upstream).post(CHAT, json=HELLO | {"stream": True}).status_code == 200
 
 
-@pytest.mark.parametrize("path", [CHAT, "/v1/audio/speech"])
-def test_each_chunk_arrives_before_the_next_is_written(serve, upstream, path):
+@pytest.mark.parametrize(("path", "is_labelled"), [(CHAT, True), (CHAT, False), ("/v1/audio/speech", False)])
+def test_each_chunk_arrives_before_the_next_is_written(serve, upstream, path, is_labelled):
     arrived = threading.Semaphore(0)
 
     def answer(call):
-        call.open_stream()
+        call.open_stream() if is_labelled else call.start(200, [("transfer-encoding", "chunked")])
         for _ in range(3):
             call.chunk(TEXT)
             assert arrived.acquire(timeout=PATIENCE)

@@ -10,6 +10,7 @@ import typer
 from backscroll.cli.common import PolicyOption, StoreOption, WindowOption, say
 from backscroll.conversation.engine import Engine
 from backscroll.conversation.options import Options, configure
+from backscroll.conversation.rehearsal import keeping
 from backscroll.errors import SettingsError
 
 HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
@@ -53,14 +54,10 @@ def mcp(
 ) -> None:
     """Offer the history tools over MCP, for agents behind a proxy on the same store."""
     import asyncio
-    from dataclasses import replace
 
     from backscroll.proxy import mcp_server, serving
 
-    config = configure(Options(store=store))
-    # The conversations are the proxy's, so a shared `temporary` setting must not delete them from here.
-    config = replace(config, settings=config.settings.model_copy(update={"temporary": False}))
-    with closing(Engine(config)) as engine:
+    with closing(Engine(keeping(configure(Options(store=store))))) as engine:
         if not http and port is None:
             return asyncio.run(mcp_server.over_stdio(engine))
         with serving.listen(host, 8_788 if port is None else port) as listener:

@@ -1,7 +1,8 @@
 """Many conversations on one store and one set of options. Adapters and the proxy each own one."""
 
+import atexit
 import contextlib
-import shutil
+import os
 import threading
 import weakref
 from collections import OrderedDict
@@ -13,10 +14,11 @@ from backscroll.conversation.stepping import DivergedError
 from backscroll.conversation.tracker import Match
 from backscroll.conversation.turn import Hints, Turn
 from backscroll.errors import InvalidRequestError
+from backscroll.log.lifecycle import remove_temporary
 from backscroll.log.tree import ROOT
-from backscroll.recall.files import folder_for
 from backscroll.store import open_store
 from backscroll.store.base import ConflictError, Store
+from backscroll.telemetry.events import deliver, warning
 from backscroll.wire.identity import digest_of
 from backscroll.wire.request import Request, read_request
 
@@ -29,12 +31,15 @@ class Engine:
     def __init__(self, options: Options | Config, *, shared: bool = True, store: Store | None = None) -> None:
         """`shared` says that its listeners hear more than one conversation."""
         self.config = options if isinstance(options, Config) else configure(options)
-        self.store = store or open_store(self.config.settings.store)
+        self.store = store or open_store(self.config.settings.store, temporary=self.config.settings.temporary)
         self._shared = shared
         self._lock = threading.Lock()
         self._sessions: weakref.WeakValueDictionary[str, Session] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[str, Session] = OrderedDict()
         self._temporary: set[str] = set()
+        self._process = os.getpid()
+        if self.config.settings.temporary:  # An adapter's engine often has nobody to close it.
+            atexit.register(self.close)
 
     def session(self, name: str) -> Session:
         check_id(name)
@@ -75,16 +80,18 @@ class Engine:
         return self.session(name)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         with self._lock:
             for session in self._sessions.values():
                 session.closed = True
             temporary, self._temporary = self._temporary, set()
             self._recent.clear()
         try:
-            for name in temporary:
-                self.store.delete(name)
-                if (files := self.config.files) and not files.write:
-                    shutil.rmtree(folder_for(files, name), ignore_errors=True)
+            # A forked process leaves them to the one that started them.
+            if temporary and self._process == os.getpid():
+                for name in remove_temporary(self.store, temporary):
+                    message = f"conversation {name!r} was not started as temporary, so it is kept until `backscroll rm`"
+                    deliver(self.config.listeners, warning("temporary.kept", message, conversation=name))
         finally:
             self.store.close()
 

@@ -12,7 +12,13 @@ from backscroll.store.base import Listing, Record, Store, new_secret
 
 def rehearsal(engine: Engine) -> Engine:
     """For one request. Drop it afterwards, and do not close it."""
-    return Engine(replace(inert(engine.config), listeners=[]), store=cast(Store, _Overlay(engine.store)))
+    config = replace(inert(keeping(engine.config)), listeners=[])
+    return Engine(config, store=cast(Store, _Overlay(engine.store)))
+
+
+def keeping(config: Config) -> Config:
+    """For an engine that only visits conversations, and must not delete them when it closes."""
+    return replace(config, settings=config.settings.model_copy(update={"temporary": False}))
 
 
 def inert(config: Config) -> Config:

@@ -88,7 +88,8 @@ class Proxy:
         path = request.scope["path"]
         if request.method in ("GET", "HEAD") and path in ("/healthz", "/metrics"):
             response = await asyncio.to_thread(self._health) if path == "/healthz" else self._measures(request)
-            return await response(request.scope, request.receive, send)
+            await response(request.scope, request.receive, send)
+            return
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise RefusedError(426, "WebSockets are not served; use HTTP")
         is_read = asyncio.Event()

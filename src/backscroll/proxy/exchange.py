@@ -49,7 +49,7 @@ class Exchange:
         self._arrived: Arrived | None = None
         self._fitted: Fitted | None = None
         self._body: Json | None = None  # None while the client's own bytes are to be sent.
-        self._asks_usage = False
+        self._streams = self._asks_usage = False
 
     async def run(self, send: Send) -> None:
         try:
@@ -64,7 +64,7 @@ class Exchange:
             data, headers = await self._on_thread(self._outgoing) if self._body else self._outgoing()
             response = await self._services.upstream.send(self._request, headers, data, anthropic=self._is_anthropic)
             async with contextlib.aclosing(response):
-                reply = Reply(response, hides_usage=self._asks_usage)
+                reply = Reply(response, expects_stream=self._streams, hides_usage=self._asks_usage)
                 await reply.open()
                 if not (reply.text and await self._mended(reply)):
                     named = [(CONVERSATION_HEADER, self._fitted.session.log.name)] if self._fitted else []
@@ -77,6 +77,7 @@ class Exchange:
         if coding not in codings.KNOWN:
             raise NotImplementedError(f"the content encoding {coding[:40]!r} cannot be read")
         arrived = self._arrived = await self._on_thread(services.fitter.read, self._route, caller, self._data, coding)
+        self._streams = arrived.body.get("stream") is True
         if self._route.wire == "responses" and arrived.body.get("prompt") and not arrived.body.get("input"):
             return  # The provider holds a stored prompt, and there is no history.
         settings, model, window = services.engine.config.settings, str(arrived.body.get("model") or ""), None
@@ -91,7 +92,7 @@ class Exchange:
             # A chat stream reports usage only if asked.
             options = self._body.get("stream_options") or {}
             is_silent = isinstance(options, dict) and not options.get("include_usage")
-            self._asks_usage = self._route.wire == "chat" and self._body.get("stream") is True and is_silent
+            self._asks_usage = self._route.wire == "chat" and self._streams and is_silent
 
     def _outgoing(self) -> tuple[bytes, Headers]:
         given, body = self._request.headers, self._body

@@ -8,6 +8,7 @@ from typing import Any
 import httpx2
 import orjson
 
+from backscroll.conversation.streams import CLOSING, OPENING
 from backscroll.jsonio import Json
 from backscroll.proxy import codings
 from backscroll.proxy.upstream import Headers, end_to_end
@@ -15,8 +16,6 @@ from backscroll.wire.refusals import error_in
 from backscroll.wire.usage import field_of, usage_fields
 
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-OPENING = ("response.created", "response.queued", "response.in_progress", "message_start", "ping", "keepalive")
-CLOSING = ("message_stop", "response.completed", "response.incomplete")
 _DONE = b"[DONE]"
 # A client must not time out while a stream that only pings is held back.
 _HOLD_SECONDS = 15
@@ -25,13 +24,16 @@ _HOLD_SECONDS = 15
 class Reply:
     """`hides_usage` takes out the last chunk of a chat stream, which we asked for and the client does not expect."""
 
-    def __init__(self, response: httpx2.Response, *, hides_usage: bool) -> None:
+    def __init__(self, response: httpx2.Response, *, expects_stream: bool, hides_usage: bool) -> None:
         self.status_code = response.status_code
         self.text = ""  # The error, if the reply is or opens with one. With the status, it is what gets classified.
         self._response, self._chunks = response, response.aiter_raw()
         coding = codings.coding_of(response.headers.get("content-encoding"))
         self._decode = codings.decoder(coding) if coding in codings.KNOWN else None
-        self._streams = response.is_success and "text/event-stream" in response.headers.get("content-type", "")
+        kind = response.headers.get("content-type", "text/plain").partition(";")[0].strip().lower()
+        self._streams = response.is_success and (
+            kind == "text/event-stream" or (expects_stream and kind == "text/plain")
+        )
         self._hides = hides_usage and self._streams and self._decode is not None
         self._held: list[bytes] = []
         self._partial = bytearray()
