@@ -13,6 +13,7 @@ from backscroll.log.log import Log
 
 _REMEMBERED = 500
 _COSTLY = 1_000  # A shorter result, in characters, is as cheap to fetch again as to read back.
+_CONTENT = 200  # A shorter result is an error or a status, not the text of a file.
 _PROOF = 30  # A model cannot guess this many characters.
 _ENTRY = re.compile(r"\bm(\d{1,9})\b")
 _OFFER_TOOLS = "Add chat.tools(...) to the request's tools, or set files, so that the model can read originals back."
@@ -48,7 +49,7 @@ class Evictions:
             attempt = Action(Exchange(exchange.call), 0)
             if attempt.changes:
                 yield from self._changed(call, attempt, Action(exchange, 0), recall)
-            elif attempt.file and not Action(exchange, 0).failed:
+            elif len(text) >= _CONTENT and attempt.file:
                 _put(self._files, file_key(attempt.file), place)
 
     def _read_back(self, tool: str, text: str) -> None:

@@ -1,0 +1,100 @@
+"""Real Chromium on `backscroll ui`, which runs in a process of its own while the agent runs in this one."""
+
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from kit import histories as h
+from kit.histories import Agent
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page(program, store):
+    chromium = program("chromium", "chromium-browser", "google-chrome")
+    line = [sys.executable, "-m", "backscroll", "ui", "--store", store, "--port", "0"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = server.stdout.readline().split()[-1]
+            with sync_playwright() as playwright:
+                browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
+                opened, faults = browser.new_page(), []
+                opened.on("pageerror", faults.append)
+                opened.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+                opened.goto(url)
+                yield opened
+                server.send_signal(signal.SIGINT)
+                expect(opened.locator("#live")).to_have_text("Offline")
+            assert (faults, server.communicate(timeout=30)[1], server.returncode) == ([], "", 0)
+        finally:
+            server.kill()
+
+
+def test_from_the_overview_to_an_original_with_live_updates(page, open_chat):
+    expect(page.locator("h1")).to_have_text("No conversations yet")
+    log = h.filler(20_000, 1) + "\nrollback token RB-77\n" + h.filler(20_000, 2)
+    agent = Agent(open_chat(), model="gpt-4o").work(1, log).work(4)
+    expect(page.locator("td[data-label=Steps]")).to_have_text("5")
+    expect(page.locator(".gauge")).to_contain_class("normal")
+    expect(page.locator("td[data-label=Cost]")).to_contain_text("$")
+
+    page.get_by_role("link", name="test").click()
+    expect(page.get_by_role("heading", name="The window at step 5")).to_be_visible()
+    agent.work(30)
+    expect(page.get_by_role("heading", name="The window at step 35")).to_be_visible()
+    expect(page.locator(".chart .mark.threshold")).to_have_count(1)
+    expect(page.locator(".compactions tbody tr")).to_contain_text(re.compile(r"Threshold\s*read_file.*fold.*→.*kB.*\$"))
+
+    page.locator(".chart > svg").click(position={"x": 85, "y": 200})
+    expect(page.locator("h1")).to_have_text("Step 2 of 35")
+    changed = page.locator(".item.changed")
+    expect(changed).to_contain_text("It was too large when it arrived")
+    expect(changed.locator(".original")).to_contain_text("40,022 characters")
+    expect(changed.locator(".sent")).not_to_contain_text("RB-77")
+
+    changed.locator(".sent").get_by_role("link", name="m3").click()
+    expect(page.locator("pre.whole")).to_have_text(log)
+
+    page.get_by_role("searchbox").fill("rb-77")
+    page.keyboard.press("Enter")
+    expect(page.locator(".hit mark")).to_have_text("RB-77")
+    page.locator(".hit a").click()
+    expect(page.locator("#target")).to_have_text("rollback token RB-77")
+    expect(page.locator("#target")).to_be_in_viewport()
+
+    page.goto(page.url.split("#")[0] + "#/step?id=test&step=99")
+    expect(page.get_by_role("alert")).to_contain_text("there is no step 99")
+
+
+def test_text_stays_text_and_fits_a_narrow_screen(page, open_chat):
+    page.set_viewport_size({"width": 390, "height": 800})
+    agent = Agent(open_chat(f"a/b?c#{MARKUP}"), task=MARKUP, system=MARKUP, model=MARKUP)
+    agent.work(2, MARKUP + "x" * 900 + h.filler(40_000), {"path": MARKUP}, MARKUP)
+    agent.chat.compact(MARKUP)
+    agent.send()
+
+    def check(heading):
+        expect(page.locator("h1")).to_contain_text(heading)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.locator("main img, main script").count() == 0
+        assert page.title().endswith("Backscroll")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+    check("Overview")
+    expect(page.locator(".finding")).to_contain_text("Call repeated after eviction")
+    page.locator(".name a").click()
+    check("a/b?c#")
+    page.get_by_role("link", name="Latest step").click()
+    check("Step 3")
+    page.locator(".item.changed .item-head a").last.click()
+    check("m5")
+    page.get_by_role("searchbox").fill("<script>")
+    page.keyboard.press("Enter")
+    check("Search for")
