@@ -7,6 +7,7 @@ from langgraph.types import Overwrite, Send
 from backscroll.integrations.langgraph import BackscrollSaver
 from backscroll.store import checkpoints
 from saver import agents
+from saver.direct import save, saved
 from saver.graphs import thread
 
 
@@ -62,3 +63,11 @@ def test_a_value_that_grows_is_not_written_again(grow, saver):
     assert saver.get(config)["channel_values"] == {"value": value}
     # Writing it whole would make this 9.
     assert sizes[600] < 3.6 * sizes[200]
+
+
+def test_a_long_text_is_shared_by_a_tool_call_its_task_and_a_file(saver):
+    text = agents.noise(5000, 0)
+    call = {"name": "write_file", "args": {"content": text}, "id": "1"}
+    value = {"messages": [AIMessage("", tool_calls=[call])], "tasks": [Send("tools", [call])], "files": {"/a": [text]}}
+    assert saved(saver, save(saver, value, agents.CONFIG)) == value
+    assert copies(saver, text) == 1

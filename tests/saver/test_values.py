@@ -1,15 +1,20 @@
 import dataclasses
 import datetime
 import gc
+import os
 import uuid
+from types import SimpleNamespace
+from typing import Annotated, TypedDict
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.graph import START, StateGraph
 from langgraph.types import Overwrite, Send
 
 from backscroll import BackscrollError
@@ -88,14 +93,24 @@ def test_the_saver_does_not_keep_messages_alive(saver):
     assert saver._writer.memo._entries == {}
 
 
+class Reversed:
+    """Stands for a cipher, with a nonce."""
+
+    def encrypt(self, plain):
+        return "reversed", os.urandom(8) + plain[::-1]
+
+    def decrypt(self, name, hidden):
+        return hidden[8:][::-1]
+
+
+def test_an_encrypted_message_is_stored_once_across_runs(store):
+    for turn in "abc":
+        with BackscrollSaver(store, serde=EncryptedSerializer(Reversed())) as saver:
+            build(saver, "plain").invoke({"todo": says(3, turn)}, thread(), durability="sync")
+            assert all_stored(saver).count(b"a1: Some words"[::-1]) == 1
+
+
 def test_an_encrypting_serialiser_sees_every_value_and_key(store):
-    class Reversed:
-        def encrypt(self, plain):
-            return "reversed", plain[::-1]
-
-        def decrypt(self, name, hidden):
-            return hidden[::-1]
-
     value = {"secret key": [HumanMessage("secret text " * 100)], "short": "secret"}
     with BackscrollSaver(store, serde=EncryptedSerializer(Reversed())) as saver:
         assert saved(saver, save(saver, value)) == value
@@ -155,3 +170,24 @@ def test_wrong_arguments_are_refused_and_change_nothing(saver):
         with pytest.raises(BackscrollError, match=message):
             wrong()
     assert [each.config for each in saver.list(None)] == configs[::-1]
+
+
+def test_a_pickled_object_may_lead_back_to_itself(store):
+    nodes = [SimpleNamespace(text=str(number) * 600) for number in range(20)]
+    for node in nodes:
+        node.neighbours = nodes
+    with BackscrollSaver(store, serde=JsonPlusSerializer(pickle_fallback=True)) as saver:
+        first = saved(saver, save(saver, nodes[0]))
+    assert first.neighbours[7].neighbours[0] is first
+    assert first.neighbours[7].text == "7" * 600
+
+
+def test_a_transcript_channel_is_refused_as_by_the_stock_saver(saver):
+    class State(TypedDict):
+        messages: Annotated[list, TranscriptChannel(list)]
+
+    builder = StateGraph(State).add_node("node", lambda state: None).add_edge(START, "node")
+    with SAVERS["stock"]("stock.db") as stock:
+        for each in (saver, stock):
+            with pytest.raises(TypeError, match="does not store transcripts"):
+                builder.compile(checkpointer=each).invoke({"messages": [("user", "Hello")]}, thread())

@@ -28,6 +28,7 @@ _SMALL = 200  # Bytes. Anything longer gets a piece of its own.
 _LONG_TEXT = 512  # Characters. The same text is often in a tool call, in the task that runs it, and in a file.
 _DEPTH = 8
 _RUN_MIN, _RUN_ODDS, _RUN_MAX = 4, 12, 64
+_CONTAINERS = frozenset({list, dict, _DeltaSnapshot, Overwrite, Send})
 _PLACEHOLDER = ormsgpack.Ext(0, b"")
 
 
@@ -74,7 +75,7 @@ class Encoder:
     def shape(self, value: Any, depth: int = 0) -> Shape:
         if (ref := self._memo.find(value)) and (ref in self._stored or ref in self.new):
             return ref
-        if isinstance(value, BaseMessage):
+        if _is_message(value):
             # Copied first: if a node changes the message while it is being serialised, the copy will not match.
             copy = copy_of(value)
             self._memo.note(value, copy, ref := self._piece(self._leaf(value)))
@@ -99,11 +100,12 @@ class Encoder:
         data, done = bytes(data), 0
         leaf: list[Any] = [kind]
         # Only bytes that are there are cut out, so this is exact whatever the serialiser made of the text.
-        for text in _long_texts(value, 0) if len(data) > _LONG_TEXT else ():
+        for text in _long_texts(value, len(data)) if len(data) > _LONG_TEXT else ():
             raw = text.encode("utf-8", "replace")
-            if (at := data.find(raw, done)) >= 0:
-                leaf += [data[done:at], self._piece(raw)]
-                done = at + len(raw)
+            if (at := data.find(raw, done)) < 0:
+                break  # Probably encrypted, and each further search would read all of it.
+            leaf += [data[done:at], self._piece(raw)]
+            done = at + len(raw)
         return [*leaf, data[done:]]
 
     def _runs(self, shapes: list[Shape]) -> list[Shape]:
@@ -153,12 +155,17 @@ def _container(tag: int, items: list[Any]) -> Any:
 
 
 def _divides(value: Any, depth: int) -> bool:
-    if depth > _DEPTH or _is_vector(value):
+    if type(value) not in _CONTAINERS or depth > _DEPTH or _is_vector(value):
         return False
     tag, items = _contents(value)
     if len(items) > (2 * _FEW if tag is Tag.DICT else _FEW):
         return True
-    return any(type(item) is not str and (isinstance(item, BaseMessage) or _divides(item, depth + 1)) for item in items)
+    return any(_is_message(item) or _divides(item, depth + 1) for item in items if type(item) is not str)
+
+
+def _is_message(value: Any) -> bool:
+    """Several times faster than `isinstance`, which goes through the model's metaclass."""
+    return BaseMessage in type(value).__mro__
 
 
 def _is_vector(value: Any) -> bool:
@@ -166,19 +173,19 @@ def _is_vector(value: Any) -> bool:
     return type(value) is list and bool(value) and type(value[0]) in (int, float) and type(value[-1]) in (int, float)
 
 
-def _long_texts(value: Any, depth: int) -> Iterator[str]:
-    if isinstance(value, list | tuple):
-        items = [] if _is_vector(value) else list(value)
-    elif isinstance(value, str | Send):
-        items = [value.arg if isinstance(value, Send) else value]
-    else:
-        items = list((value if isinstance(value, dict) else getattr(value, "__dict__", {})).values())
-    for item in items:
+def _long_texts(value: Any, budget: int) -> Iterator[str]:
+    """In the order that they are serialised. An object may lead to far more than is saved of it, hence the budget."""
+    waiting = [value]
+    while waiting and budget > 0:
+        item = waiting.pop()
         if isinstance(item, str):
             if len(item) >= _LONG_TEXT:
                 yield item
-        elif item is not None and depth < _DEPTH:
-            yield from _long_texts(item, depth + 1)
+        elif item is not None and not _is_vector(item):
+            inside = [item.arg] if type(item) is Send else getattr(item, "__dict__", item)
+            inside = inside.values() if isinstance(inside, dict) else inside if type(inside) in (list, tuple) else ()
+            waiting += list(inside)[::-1]
+            budget -= len(inside)
 
 
 class Decoder:
@@ -198,7 +205,7 @@ class Decoder:
             if type(head) is str:
                 data = rest[0] if len(rest) == 1 else b"".join(map(self._open, rest))
                 values.append(value := self._serde.loads_typed((head, data)))
-                if self._memo and type(shape) is Ref and isinstance(value, BaseMessage):
+                if self._memo and type(shape) is Ref and _is_message(value):
                     self._memo.note(value, copy_of(value), shape)
             elif head == Tag.RUN:
                 values += self._values(rest)
