@@ -10,7 +10,8 @@ from backscroll.jsonio import Json
 from backscroll.wire.refusals import StreamRefusedError, classify, error_in
 from backscroll.wire.usage import field_of, usage_fields
 
-_OPENING = ("response.created", "response.queued", "response.in_progress", "message_start", "ping", "keepalive")
+CLOSING = ("message_stop", "response.completed", "response.incomplete")
+OPENING = ("response.created", "response.queued", "response.in_progress", "message_start", "ping", "keepalive")
 
 
 def is_stream(response: Any) -> bool:
@@ -42,11 +43,11 @@ class _Watched:
         """Whether the stream is still only opening."""
         raise_if_refused(event)
         self._opening.append(event)
-        return field_of(event, "type") in _OPENING
+        return field_of(event, "type") in OPENING
 
     def _passes(self, event: Any) -> bool:
         self._usage |= usage_fields(event)
-        if field_of(event, "type") in ("message_stop", "response.completed", "response.incomplete"):
+        if field_of(event, "type") in CLOSING:
             self._finish()  # Callers often stop reading here.
         return not (self.hides and self.hides(event))
 

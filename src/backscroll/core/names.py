@@ -3,6 +3,7 @@
 import re
 
 _SEPARATORS = bytes(byte if (chr(byte).isalnum() and byte < 128) or chr(byte) in "_.-" else 32 for byte in range(256))
+_WORD_SEPARATORS = _SEPARATORS.replace(b".", b" ")
 _NAME = re.compile(r"(?<![\w-])[\w-]+\.[a-z]{1,5}\b|\b(?=\w*?(?:[a-z][A-Z]|[^\W_]_+[^\W_]|\d))\w{5,}", re.ASCII)
 _LONGEST = 100
 
@@ -12,3 +13,8 @@ def names_in(text: str) -> set[str]:
     words = set(text.encode("ascii", "replace").translate(_SEPARATORS).split())
     odd = [word for word in words if 4 < len(word) <= _LONGEST and not (word.isalpha() and word[1:].islower())]
     return set(_NAME.findall(b" ".join(odd).decode()))
+
+
+def words_in(text: str) -> list[bytes]:
+    """A quicker and cruder cut, for asking whether a text holds names that are already known."""
+    return text.encode("ascii", "replace").translate(_WORD_SEPARATORS).split()

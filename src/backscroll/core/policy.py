@@ -33,7 +33,7 @@ class Policy(BaseModel):
 
     preset: str = "default"
 
-    trigger: Amount = (0.9, 80_000)
+    trigger: Amount = (0.9, {"tokens": 68_000, "fraction": 0.25})
     low_mark: Fraction = 0.53
     keep: Amount | None = None
 
@@ -49,8 +49,8 @@ class Policy(BaseModel):
 
     fold: bool = True
     charter_share: Share = 0.25
-    ledger_share: Share = 0.12
-    working_set_share: Share = 0.6
+    ledger_share: Share = 0.13
+    working_set_share: Share = 0.7
     overflow_keeps: Positive | None = None
 
     summary: Literal["background", "wait", "off"] = "background"

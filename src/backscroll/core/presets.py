@@ -4,7 +4,7 @@ from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "lean": {"trigger": [0.75, 50_000]},
+    "lean": {"trigger": [0.75, 46_000], "low_mark": 0.5},
     "deepagents": {
         "trigger": 0.85,
         "keep": 0.1,

@@ -1,26 +1,17 @@
-"""Bounded previews that suit their content: a log, JSON or a table."""
+"""Bounded previews that suit their content: a log, source code, JSON or a table."""
 
+import re
 from typing import Any
 
 from backscroll import jsonio
-from backscroll.core.text import ERROR_LINE, one_line, unwrapped
+from backscroll.core.text import LINE_NUMBER, error_lines, one_line, unwrapped
 
-_MAX_JSON = 20_000_000
-_ERROR_HINTS = (
-    "rror",
-    "ERROR",
-    "ail",
-    "FAIL",
-    "xception",
-    "Traceback",
-    "atal",
-    "FATAL",
-    "CRITICAL",
-    "panic",
-    "错",
-    "败",
-    "异",
+_DECLARATION = re.compile(
+    r"(?: *\d+[→\t|:])? {0,4}(?:(?:export|default|public|private|pub|static|async) )*"
+    r"(?:def|class|func|function|fn|type|interface|struct|impl|enum) [\w(]"
 )
+_MOST_CODE_LINES = 20_000
+_MAX_JSON = 20_000_000
 
 
 def preview(text: str, chars: int) -> str:
@@ -33,7 +24,21 @@ def preview(text: str, chars: int) -> str:
     lines = text.split("\n")
     if len(lines) < 6:
         return ends(text, chars)
-    return _table(lines, chars) or _log(lines, chars)
+    return _table(lines, chars) or _log(_unnumbered(lines) if _outline(lines) else lines, chars)
+
+
+def is_code(text: str) -> bool:
+    return bool(_outline(unwrapped(text).split("\n")))
+
+
+def _outline(lines: list[str]) -> list[int]:
+    found = [index for index, line in enumerate(lines[:_MOST_CODE_LINES]) if _DECLARATION.match(line)]
+    return found if len(found) > max(5, min(len(lines), _MOST_CODE_LINES) / 100) else []
+
+
+def _unnumbered(lines: list[str]) -> list[str]:
+    """A number on every line can be a quarter of the tokens, so only declarations keep theirs."""
+    return [line if _DECLARATION.match(line) else LINE_NUMBER.sub("", line, 1) for line in lines]
 
 
 def ends(text: str, chars: int) -> str:
@@ -55,8 +60,12 @@ def _take(lines: list[str], indexes: range | list[int], chars: int, width: int) 
 
 
 def _log(lines: list[str], chars: int) -> str:
+    if sum(map(len, lines)) + len(lines) <= chars:
+        return "\n".join(lines)
     width = max(20, min(400, chars // 5))
-    errors = _take(lines, _error_lines(lines), chars // 4, width)
+    # In source code, the declarations say more than lines that mention errors.
+    outline = _outline(lines)
+    errors = _take(lines, outline, chars // 2, 160) if outline else _take(lines, error_lines(lines), chars // 4, width)
     rest = chars - sum(len(line) + 30 for line in errors.values())
     head = _take(lines, range(len(lines)), rest * 3 // 5, width)
     shown = head | errors | _take(lines, range(len(lines) - 1, -1, -1), rest * 2 // 5, width)
@@ -68,24 +77,6 @@ def _log(lines: list[str], chars: int) -> str:
             out.append(shown[index])
         expected = index + 1
     return "\n".join(out)
-
-
-def _error_lines(lines: list[str]) -> list[int]:
-    """One of each kind, so that an error repeated a thousand times cannot hide a rare one."""
-    kinds: dict[str, int] = {}
-    no_digits = str.maketrans("", "", "0123456789")
-    text = "\n".join(lines)
-    candidates: set[int] = set()
-    for hint in _ERROR_HINTS:
-        if hint in text:
-            candidates.update(index for index, line in enumerate(lines) if hint in line)
-    for index in sorted(candidates):
-        kind = lines[index][:300].translate(no_digits)
-        if kind not in kinds and ERROR_LINE.search(lines[index][:2000]):
-            kinds[kind] = index
-    found = list(kinds.values())
-    # The first errors give the cause and the last the outcome.
-    return list(dict.fromkeys(index for pair in zip(found, reversed(found), strict=True) for index in pair))
 
 
 def _table(lines: list[str], chars: int) -> str | None:

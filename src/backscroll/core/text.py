@@ -12,6 +12,10 @@ ERROR_LINE = re.compile(
     r"\b(?:[A-Z]\w*(?:Error|Exception)|ERROR|FATAL|CRITICAL|FAIL(?:ED|URE)?|Traceback|[Ff]ailed|[Ff]atal|panic)\b"
     r"|\b[Ee]rror\b[:\[ ]|错误|失败|异常"
 )
+# Looking for these first is far quicker than trying the pattern on every line.
+_ERROR_HINTS = ("error", "fail", "exception", "traceback", "fatal", "critical", "panic", "错误", "失败", "异常")
+NO_DIGITS = str.maketrans("", "", "0123456789")
+LINE_NUMBER = re.compile(r"^ *(\d+)(?:→|\t|\| ?|: ?(?=\s|$))", re.MULTILINE)
 _OUR_MARKUP = re.compile(r"<(?=\s*/?\s*bs\s*:)|\[(?=\s*backscroll\s*:)", re.IGNORECASE)
 
 
@@ -23,6 +27,21 @@ def inert(text: str) -> str:
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[:limit] + "…"
+
+
+def error_lines(lines: list[str]) -> list[int]:
+    """One line of each kind, so that an error repeated a thousand times cannot hide a rare one."""
+    text = "\n".join(lines).lower()
+    hints = [hint for hint in _ERROR_HINTS if hint in text]
+    lowered = text.split("\n") if hints else []
+    kinds: dict[str, int] = {}
+    for index in sorted({index for hint in hints for index, line in enumerate(lowered) if hint in line}):
+        kind = lines[index][:300].translate(NO_DIGITS)
+        if kind not in kinds and ERROR_LINE.search(lines[index][:2000]):
+            kinds[kind] = index
+    found = list(kinds.values())
+    # The first errors give the cause and the last the outcome.
+    return list(dict.fromkeys(index for pair in zip(found, reversed(found), strict=True) for index in pair))
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

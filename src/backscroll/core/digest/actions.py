@@ -20,6 +20,7 @@ _SHELL_CHANGE = re.compile(
     r"|\b(?:cat|echo|printf)\b[^\n|>]{0,200}>>?\s*['\"]?([\w./~-]+\.\w+)|\bsed -i\b[^\n]{0,300}\s([\w./~-]+\.\w+)",
     re.MULTILINE,
 )
+_PRELUDE = re.compile(r"^\(?(?:(?:cd|source) \S+ *(?:&&|;) *)*")
 _PATCH = re.compile(r"^(?:\*\*\* (?:Update|Add) File:|@@)", re.MULTILINE)
 _SHORTEST_TEXT = 12
 _EXIT_CODE = re.compile(r"exit(?:ed)?[ _](?:with )?(?:code|status)\W{0,3}(-?\d+)", re.IGNORECASE)
@@ -45,6 +46,18 @@ class Action:
         return unwrapped(result.part.text) if result else ""
 
     @cached_property
+    def gist(self) -> str:
+        """Its first arguments, with their keys where a value alone would say nothing."""
+        first, *rest = self.arguments[:8] or [("", "")]
+        labelled = (text[:400] if key == first[0] else f"{key}={text[:400]}" for key, text in rest)
+        return " ".join([first[1][:400], *labelled])
+
+    @property
+    def is_short(self) -> bool:
+        """Whether one line can show the whole call."""
+        return not self.changes and len(self.arguments) <= 8 and len(self.gist) < 400 and "\n" not in self.gist
+
+    @cached_property
     def written(self) -> str:
         return "\n".join(text for _, text in self.arguments)[:MOST_CHARS]
 
@@ -60,6 +73,11 @@ class Action:
     @cached_property
     def command(self) -> str:
         return "\n".join(text for key, text in self.arguments if _COMMAND_KEY.fullmatch(key))[:MOST_CHARS]
+
+    @cached_property
+    def program(self) -> str:
+        """The first two words of its command, after any shell and change of folder."""
+        return " ".join(_PRELUDE.sub("", self.command.rpartition("\n")[2]).split()[:2])
 
     @cached_property
     def _named(self) -> list[str]:

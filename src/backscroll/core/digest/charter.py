@@ -13,8 +13,9 @@ from backscroll.core.text import inert, within
 # Agent programs wrap their own text in tags like these and send it in the user's role.
 _REMINDER = re.compile(r"<(system[-_]reminder)>.*?(?:</\1>|\Z)", re.DOTALL)
 _HARNESS = re.compile(
-    r"\s*<(?:environment_(?:context|details)|(?:local-command|bash)-(?:stdout|stderr|caveat)|task-notification|"
-    r"ide_\w+|tool_(?:response|result|output)|bs:tool-output)[ >]"
+    r"<(environment_(?:context|details)|(?:local-command|bash)-(?:stdout|stderr|caveat)|task-notification|"
+    r"ide_\w+|tool_(?:response|result|output)|bs:tool-output)[ >].*?(?:</\1>|\Z)",
+    re.DOTALL,
 )
 _HARNESS_CHARS = 1_000
 _LABEL_TOKENS = 5
@@ -56,28 +57,27 @@ def charter(entries: Sequence[Entry], share: float, count: Counter, *, holds_req
     kept = said if _total(said) <= share else _make_room(said, request, share, count)
     numbers = {words.entry.number for words in kept}
     left_out = [words.entry.ref for words in own if words.entry.number not in numbers]
-    messages = _messages(kept, left_out)
+    messages = _messages(kept, left_out, request)
     shortened = [words.entry.ref for words in kept if words.text != words.original]
     return Charter(messages, sum(map(count, messages)), tuple(sorted(numbers)), shortened, left_out)
 
 
 def own_words(entry: Entry) -> str:
     """What the user wrote in an entry, without the text that an agent program added."""
-    text = _without_reminders(entry.text) if entry.from_user else ""
-    return "" if _HARNESS.match(text) and text.endswith(">") else text
+    return _without(_HARNESS, _without(_REMINDER, entry.text)) if entry.from_user else ""
 
 
-def _without_reminders(text: str) -> str:
-    return _REMINDER.sub("", text).strip() if "<system" in text else text.strip()
+def _without(markup: re.Pattern[str], text: str) -> str:
+    """A tag that is never closed is only being mentioned."""
+    return markup.sub(lambda span: "" if span[0].endswith(f"</{span[1]}>") else span[0], text).strip()
 
 
 def _words(entry: Entry, count: Counter) -> _Words | None:
-    text = own_words(entry)
-    harness = not text and entry.role == "user" and bool(entry.text.strip())
-    if harness:
-        text = inert(_without_reminders(entry.text))
-        if len(text) > _HARNESS_CHARS:
-            return None
+    text, whole = own_words(entry), _without(_REMINDER, entry.text)
+    harness = not text and bool(whole)
+    # Short harness text, such as the working folder, helps to read the words around it.
+    if entry.role == "user" and len(whole) - len(text) <= _HARNESS_CHARS:
+        text = whole if whole == text else _HARNESS.sub(lambda span: inert(span[0]), whole)
     if entry.role == "user":
         media = [f"[{inert(spot.part.text)}: {spot.ref}]" for spot in entry.spots("media")]
         text = "\n".join(filter(None, [text, *media[:10]]))
@@ -144,7 +144,7 @@ def _choose(said: list[_Words], share: float, count: Counter) -> list[_Words]:
     return chosen
 
 
-def _messages(kept: list[_Words], left_out: list[str]) -> list[str]:
+def _messages(kept: list[_Words], left_out: list[str], request: _Words | None) -> list[str]:
     groups: list[list[str]] = []
     size = _MESSAGE_TOKENS
     for words in kept:
@@ -153,6 +153,7 @@ def _messages(kept: list[_Words], left_out: list[str]) -> list[str]:
             size = 0
         remark = ", from the agent program, not the user" if words.harness else ""
         remark += ", shortened" if words.text != words.original else ""
+        remark += ", the latest request" if words is request else ""
         groups[-1].append(f"[{words.entry.ref}{remark}] {words.text}")
         size += words.tokens
     if left_out:

@@ -52,9 +52,9 @@ def with_front(draft: Draft, archive: Archive, leaving: Sequence[Entry], words: 
         last = max(entry.number for entry in gone)
         summaries = [summary for summary in archive.summaries if summary.first <= last]
         record.append(summaries_text(summaries, shares.summaries, count))
-        outcomes = ledger.outcomes_text([*archive.spoken, *leaving], shares.ledger * 0.25, count)
-        touched = ledger.files_text(files, shares.ledger * 0.3, count)
-        calls = ledger.calls_text(folded, first, last, shares.ledger - count(outcomes) - count(touched), count)
+        outcomes = ledger.outcomes_text([*archive.spoken, *leaving], shares.ledger * 0.2, count)
+        calls = ledger.calls_text(folded, first, last, shares.ledger * 0.55 - count(outcomes), count)
+        touched = ledger.files_text(files, calls, shares.ledger - count(outcomes) - count(calls), count)
         record.append("<bs:ledger>\n" + inert("\n".join(filter(None, (outcomes, calls, touched)))) + "\n</bs:ledger>")
     if shares.working_set > 0 and shortens:
         spare = sum(shares) - sum(map(count, record))

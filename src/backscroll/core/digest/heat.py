@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from backscroll.core.digest.actions import MOST_CHARS, Action
 from backscroll.core.entries import Entry
 from backscroll.core.names import names_in
-from backscroll.core.tune import T
+
+# Against 1 for reading a file, or for writing a name in a call.
+_CHANGED_FILE, _NAME_IN_PROSE, _NAME_IN_OUTPUT = 2.0, 0.7, 0.5
+# One name among many is less likely to be the one that matters.
+_CROWD = 50
 
 
 def recency(age: int) -> float:
-    """Reuse falls off slowly with age in rounds, as in most caches."""
-    return float((1 + age / T["half"]) ** -T["power"])
+    """Reuse falls off with age in rounds, quickly at first and then with a long tail."""
+    return float((1 + age / 10) ** -1.3)
 
 
 def file_key(path: str) -> str:
@@ -33,7 +37,7 @@ def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: f
     for action in actions:
         weight = recency(action.age)
         if action.file:
-            _add(heat.files, [file_key(action.file)], weight * (T["edit"] if action.changes else 1))
+            _add(heat.files, [file_key(action.file)], weight * (_CHANGED_FILE if action.changes else 1))
         _add(heat.used, names_in(action.written), weight)
         lines = set(map(str.strip, action.written.split("\n")))
         _add(heat.lines, lines & written, weight)
@@ -44,13 +48,12 @@ def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: f
         output = action.output[:MOST_CHARS]
         output_chars -= len(output)
         names = names_in(output)
-        # One name among hundreds is less likely to be the one that matters.
-        _add(heat.seen, names, recency(action.age) * T["seen"] / (1 + len(names) / T["crowd"]))
+        _add(heat.seen, names, recency(action.age) * _NAME_IN_OUTPUT / (1 + len(names) / _CROWD))
     age = 0
     for entry in reversed(entries):
         age += entry.role == "model"
         if entry.role != "system" and (text := entry.text):
-            _add(heat.used, names_in(text[: MOST_CHARS // 10]), recency(age) * T["prose"])
+            _add(heat.used, names_in(text[: MOST_CHARS // 10]), recency(age) * _NAME_IN_PROSE)
     return heat
 
 

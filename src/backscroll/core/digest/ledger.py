@@ -22,7 +22,9 @@ def touched(known: Sequence[Touched], actions: Sequence[Action]) -> tuple[Touche
     return tuple(files.values())[-_MOST_FILES:]
 
 
-def files_text(files: Sequence[Touched], tokens: float, count: Counter) -> str:
+def files_text(files: Sequence[Touched], named: str, tokens: float, count: Counter) -> str:
+    """Files that were only read are left out if they are `named` already."""
+    files = [each for each in files if each.changed or each.path not in named]
     lines = (f"{each.path} ({'changed' if each.changed else 'read'}, {each.ref})" for each in reversed(files))
     shown = _while_fits(lines, tokens, count)
     more = [f"and {len(files) - len(shown)} more"] if len(shown) < len(files) else []
@@ -80,7 +82,7 @@ def _line(action: Action) -> str:
     if action.changes:
         what = " ".join(action.changes[:3])
     else:
-        what = one_line(" ".join(text[:200] for _, text in action.arguments[:8]), 160)
+        what = one_line(action.gist, 200)
     return f"{exchange.last.ref} {one_line(exchange.name, 60)} {what} → {_outcome(action)}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Spot
 from backscroll.core.marks import working_room
+from backscroll.core.previews import is_code
 from backscroll.core.recall import OWN_TOOLS
 from backscroll.core.rounds import Exchange
 from backscroll.core.stubs import shortened
@@ -12,6 +13,7 @@ from backscroll.core.stubs import shortened
 # Shares of the room, for windows too small for the policy's limits.
 RESULT_SHARE, ROUND_SHARE, USER_SHARE = 0.3, 0.45, 0.5
 PREVIEW_TOKENS, USER_PREVIEW_TOKENS = 2_000, 4_000
+_CODE_SHARE = 0.85
 _WORTH_SHORTENING = 150
 
 
@@ -32,7 +34,9 @@ def offload(draft: Draft, after: int) -> Draft:
             if exchange.result and exchange.result.entry.number > after and not is_exempt(draft, exchange):
                 by_round.setdefault(exchange.round, []).append(exchange.result)
         for results in by_round.values():
-            limits += _over_budget(results, cap, min(max(3 * cap, 0), room * ROUND_SHARE), size)
+            round_cap = min(3 * cap, room * ROUND_SHARE)
+            for spot, tokens in _over_budget(results, cap, round_cap, size):
+                limits.append((spot, _preview_size(draft, spot, tokens, min(cap, round_cap / len(results)))))
     if (over := frame.policy.offload_user_over) is not None:
         cap = min(over / frame.scale, room * USER_SHARE)
         said = (entry for entry in draft.entries if entry.number > after and entry.from_user)
@@ -47,6 +51,12 @@ def is_exempt(draft: Draft, exchange: Exchange) -> bool:
     folder = draft.frame.recall.folder
     reads_back = exchange.name.endswith(OWN_TOOLS) or bool(folder and folder in exchange.input)
     return reads_back or exchange.name in draft.frame.policy.exempt_tools
+
+
+def _preview_size(draft: Draft, spot: Spot, usual: float, most: float) -> float:
+    """An agent reads source code in order to edit it, so code that is barely over the cap is mostly kept."""
+    is_barely_over = spot.part.tokens < 2 * most
+    return max(usual, most * _CODE_SHARE) if is_barely_over and is_code(spot.part.text) else usual
 
 
 def _over_budget(results: Sequence[Spot], cap: float, round_cap: float, size: float) -> list[tuple[Spot, float]]:
