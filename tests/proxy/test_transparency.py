@@ -243,6 +243,21 @@ def test_a_store_that_fails_does_not_stop_requests_and_shows_in_healthz(serve, p
     assert client.get("/healthz").status_code == 503
 
 
+def test_a_long_conversation_goes_on_while_the_store_is_down(serve, provider, events, wire):
+    client, seen = serve(provider), provider.providers[wire]
+    agent = Agent(client, wire, headers={ID: "task"}, seed=60)
+    agent.items = long_history(wire, 60)
+    agent.work(1)
+    client.app.engine.store.close()
+    agent.work(1)
+    assert (seen.overflows, seen.cache_breaks, len(events.of("store.failed"))) == (0, 0, 1)
+    agent.work(3, histories.filler(16_000))
+    agent.items += long_history(wire, 130)[-60:]
+    agent.send()
+    assert events.of("proxy.fault")
+    assert seen.invalid == []
+
+
 def test_other_routes_and_provider_held_histories_pass_through(serve, upstream):
     client = serve(upstream, max_body=200)
     client.get("/v1/models?limit=2")

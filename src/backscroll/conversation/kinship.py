@@ -1,5 +1,6 @@
 """What a request is to a conversation. One client sends its agent's steps, its sub-agents' and side calls alike."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from functools import cached_property
 from backscroll.conversation.budget import read_preamble
 from backscroll.conversation.session import Session
 from backscroll.core.entries import Entry
+from backscroll.errors import StoreError
 from backscroll.log.branch import request_of
 from backscroll.wire.blocks import text_in
 from backscroll.wire.request import Request
@@ -34,7 +36,9 @@ class Kinship:
     def __init__(self, session: Session, request: Request) -> None:
         self.session, self.request = session, request
         with session.lock:
-            self._log = log = session.log.refresh()
+            self._log = log = session.log
+            with contextlib.suppress(StoreError):  # A step can still go out, from what this process knows.
+                log.refresh()
             self.match = session.tracker.locate(request, log.tree)
             self._latest = log.step_at(log.head)
             self._step = (log.step_at(self.match.tip) if self.is_known else None) or self._latest

@@ -16,6 +16,12 @@ def rehearsal(engine: Engine) -> Engine:
     return Engine(config, store=cast(Store, _Overlay(engine.store)))
 
 
+def stand_in(engine: Engine) -> Engine:
+    """For one request that the engine failed on. It starts from nothing, so it needs neither store nor files."""
+    config = replace(keeping(engine.config), writer=None, files=None, listeners=[])
+    return Engine(config, store=cast(Store, _Overlay(None)))
+
+
 def keeping(config: Config) -> Config:
     """For an engine that only visits conversations, and must not delete them when it closes."""
     return replace(config, settings=config.settings.model_copy(update={"temporary": False}))
@@ -33,7 +39,7 @@ def inert(config: Config) -> Config:
 class _Overlay:
     """The part of a store that a step uses. It reads the real one as it first found it, and writes to memory."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store | None) -> None:
         self._store = store
         self._listings: dict[str, Listing | None] = {}
         self._bases: dict[str, tuple[str, int]] = {}  # By secret: whose stored records come first, and how many.
@@ -42,7 +48,7 @@ class _Overlay:
 
     def find(self, name: str) -> Listing | None:
         if name not in self._listings:
-            found = self._listings[name] = self._store.find(name)
+            found = self._listings[name] = self._store.find(name) if self._store else None
             if found:
                 self._bases[found.secret] = (found.secret, found.seq)
         return self._listings[name]
@@ -50,12 +56,13 @@ class _Overlay:
     def records(self, secret: str, after: int = 0, until: int = 2**62) -> list[Record]:
         base, length = self._bases.get(secret, ("", 0))
         added = [record for record in self._records.get(secret, ()) if after < record.seq <= until]
-        return self._store.records(base, after, min(until, length)) + added
+        return (self._store.records(base, after, min(until, length)) if self._store else []) + added
 
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)
         added = {digest: self._blobs[digest] for digest in wanted & self._blobs.keys()}
-        return self._store.blobs(self._bases.get(secret, ("", 0))[0], wanted - added.keys()) | added
+        base = self._bases.get(secret, ("", 0))[0]
+        return (self._store.blobs(base, wanted - added.keys()) if self._store else {}) | added
 
     def append(self, name: str, secret: str | None, records: Sequence[Record], blobs: Mapping[bytes, bytes]) -> str:
         secret = secret or new_secret()

@@ -23,6 +23,7 @@ from backscroll.proxy.upstream import Headers, Upstream, end_to_end
 from backscroll.proxy.windows import Windows
 from backscroll.telemetry.events import deliver, logger, warning
 from backscroll.wire.anthropic import beta_header
+from backscroll.wire.refusals import classify
 
 T = TypeVar("T")
 # A busy store may hold up the end of a reply for this long. The usage is still recorded after that.
@@ -49,6 +50,7 @@ class Exchange:
         self._arrived: Arrived | None = None
         self._fitted: Fitted | None = None
         self._body: Json | None = None  # None while the client's own bytes are to be sent.
+        self._window: int | None = None
         self._streams = self._asks_usage = False
 
     async def run(self, send: Send) -> None:
@@ -80,13 +82,15 @@ class Exchange:
         self._streams = arrived.body.get("stream") is True
         if self._route.wire == "responses" and arrived.body.get("prompt") and not arrived.body.get("input"):
             return  # The provider holds a stored prompt, and there is no history.
-        settings, model, window = services.engine.config.settings, str(arrived.body.get("model") or ""), None
+        settings, model = services.engine.config.settings, str(arrived.body.get("model") or "")
         if not settings.window and model not in settings.windows:
-            window = await services.windows.of(model, caller.tenant, credentials(request), anthropic=self._is_anthropic)
+            asking = services.windows.of(model, caller.tenant, credentials(request), anthropic=self._is_anthropic)
+            self._window = await asking
         if self._route.counts:
-            self._body = None if services.shadow else await self._on_thread(services.fitter.rehearse, arrived, window)
+            if not services.shadow:
+                self._body = await self._on_thread(services.fitter.rehearse, arrived, self._window)
             return
-        self._fitted = await self._on_thread(services.fitter.fit, arrived, window, asyncio.get_running_loop())
+        self._fitted = await self._on_thread(services.fitter.fit, arrived, self._window, asyncio.get_running_loop())
         if not services.shadow:
             self._body = self._fitted.turn.body
             # A chat stream reports usage only if asked.
@@ -108,13 +112,18 @@ class Exchange:
 
     async def _mended(self, refusal: Reply) -> bool:
         """Whether there is a better request to send."""
-        if self._fitted is None or self._services.shadow:
+        if self._arrived is None or self._route.counts or self._services.shadow:
             return False
         if self._asks_usage and refusal.status_code in (400, 422) and "stream_options" in refusal.text:
             self._asks_usage = False
             return True
         try:
-            smaller = await self._on_thread(self._fitted.smaller, refusal)
+            if self._fitted:
+                smaller = await self._on_thread(self._fitted.smaller, refusal)
+            elif classify(refusal):  # Fitting failed, and the client's own request will not do.
+                smaller = await self._on_thread(self._services.fitter.rescue, self._arrived, self._window)
+            else:
+                return False
         except Exception as error:
             self._fault(error, "the upstream's refusal was passed on")
             return False

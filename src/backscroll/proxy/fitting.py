@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from backscroll import jsonio
 from backscroll.conversation import driver
 from backscroll.conversation.engine import Engine
-from backscroll.conversation.rehearsal import rehearsal
+from backscroll.conversation.rehearsal import rehearsal, stand_in
 from backscroll.conversation.routing import route
 from backscroll.conversation.session import Session
 from backscroll.conversation.tracker import Tracker
@@ -85,6 +85,11 @@ class Fitter:
         self._bodies.remember(arrived.caller, arrived.history, functools.partial(_let_go, weakref.ref(session)))
         return Fitted(session, turn)
 
+    def rescue(self, arrived: Arrived, window: int | None) -> Fitted:
+        """Fit a request without the store. The client still has its history, and the next step records it."""
+        request = read_request(arrived.body, arrived.route.wire)
+        return Fitted(*route(stand_in(self._engine), request, Hints(request.wire.name, window), *arrived.caller))
+
     def rehearse(self, arrived: Arrived, window: int | None) -> Json:
         """The body that would be sent, for counting. Nothing is recorded."""
         request = read_request(arrived.body, arrived.route.wire)
@@ -95,10 +100,10 @@ class Fitter:
 
         session, turn = fit(request)
         # A count names no output allowance, so it gets that of the conversation's last request.
-        log, key = self._engine.session(session.log.name).log, request.wire.allowance_keys[0]
-        with self._engine.session(log.name).lock:
-            step = log.refresh().step_at(log.head)
-            allowance = step and request_of(log, step).allowance
+        real, key = self._engine.session(session.log.name), request.wire.allowance_keys[0]
+        with real.lock:
+            step = real.log.refresh().step_at(real.log.head)
+            allowance = step and request_of(real.log, step).allowance
         if key in request.fields or not allowance or not turn.budget or turn.budget.allowance == allowance:
             return turn.body
         body = fit(replace(request, fields=request.fields | {key: allowance}))[1].body
