@@ -92,7 +92,9 @@ class Bridge:
         session = session_of(self.chat)
         with session.lock:
             session.log.refresh()
-            return session.wire if session.wire in ("chat", "anthropic") else _first_wire(outline)
+            if session.wire in ("chat", "anthropic"):
+                return session.wire
+        return "anthropic" if outline.is_anthropic else "chat"
 
     def _convert(self, messages: Sequence[Any]) -> None:
         differing = itertools.compress(itertools.count(), map(operator.is_not, messages, self._messages))
@@ -110,10 +112,6 @@ class Bridge:
             self._messages.append(message)
             self._pieces += converted.pieces
             self._items += converted.items
-
-
-def _first_wire(outline: Outline) -> str:
-    return "anthropic" if outline.is_anthropic else "chat"
 
 
 @dataclass(frozen=True)

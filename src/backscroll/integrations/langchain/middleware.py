@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Unpack
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain.agents.middleware.types import ToolCallRequest
+from langchain.agents.middleware.types import ToolCallRequest, TracePolicy, omit_payload
 from langchain.tools import ToolRuntime
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_stream_writer
@@ -32,6 +32,8 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     It takes `Conversation`'s options, and `summarizer` may be a chat model. `include` adds "pin_note" or
     "compact_conversation" to the tools. With `backend`, what leaves is also written to that Deep Agents backend.
     """
+
+    trace_policy = TracePolicy(process_inputs=omit_payload)  # Or each step's trace would hold the whole history.
 
     def __init__(self, *, include: Iterable[str] = (), backend: Any = None, **options: Unpack[Options]) -> None:
         self.tools = [self._tool(*spec) for spec in tool_specs(include)]
