@@ -126,7 +126,26 @@ def test_unknown_rows_are_skipped(kind):
     odd = lines([{"type": "from-the-future", "content": "x", "payload": 3}, None, 7])
     (transcript,) = read(odd + KINDS[kind][1] + odd)
     check(transcript)
-    assert ("from-the-future (2)" in "".join(transcript.notes)) == kind.endswith("lines")
+    assert ("'from-the-future' (2)" in "".join(transcript.notes)) == kind.endswith("lines")
+
+
+@pytest.mark.parametrize(
+    ("kind", "row"),
+    [
+        ("claude code", {"type": "novel", "message": user("hi")}),
+        ("codex", {"type": "response_item", "payload": {"type": "novel"}}),
+    ],
+)
+def test_an_unknown_row_that_the_model_may_have_seen_is_named(kind, row):
+    assert read(KINDS[kind][1] + lines([row]))[0].notes == ["rows of unknown types were left out: 'novel' (1)"]
+
+
+def test_a_request_log_with_moving_cache_markers_is_one_run():
+    def marked(said):
+        return [*said[:-1], said[-1] | {"content": [said[-1]["content"][0] | {"cache_control": {"type": "ephemeral"}}]}]
+
+    (transcript,) = read(lines(request("anthropic", marked(items("anthropic")[:end])) for end in (3, 5)))
+    assert len(transcript.calls) == 2
 
 
 def test_native_logs_give_their_model_and_instructions():

@@ -1,3 +1,4 @@
+import io
 import tomllib
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def test_what_it_writes_gives_the_figures_that_it_showed(run, recording, tmp_pat
     assert chosen["miss_rate"] <= current["miss_rate"]
     replayed = run("replay", "run.json", *SMALL, "--json").json["results"][1]
     assert (replayed["bill"], replayed["miss_rate"]) == (chosen["bill"], chosen["miss_rate"])
+    beside = run("replay", "run.json", *SMALL, "--policy", "default,backscroll.toml", "--json").json["results"]
+    assert [row["bill"] for row in beside[1:]] == [current["bill"], chosen["bill"]]
     assert {path.name for path in tmp_path.iterdir()} == {found["written"], "run.json"}
 
 
@@ -57,6 +60,18 @@ def test_an_existing_file_changes_only_when_asked(run, recording):
     before = tomllib.loads(MINE)
     assert changes
     assert tomllib.loads(FILE.read_text(encoding="utf-8")) == before | {"policy": before["policy"] | changes}
+
+
+@pytest.mark.parametrize("answer", ["y", "n"])
+def test_a_terminal_is_asked_first(run, recording, monkeypatch, answer):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    FILE.write_text(MINE, encoding="utf-8")
+    monkeypatch.setattr("sys.stdin", Terminal(answer + "\n"))
+    assert "Set these keys in backscroll.toml?" in run("tune", recording(rounds=14, reach=1), *SMALL).out
+    assert (FILE.read_text(encoding="utf-8") == MINE) == (answer == "n")
 
 
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])

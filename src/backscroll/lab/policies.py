@@ -1,5 +1,6 @@
 """The policies that a command was asked to compare."""
 
+import os
 from collections.abc import Sequence
 
 from backscroll.core.policy import Policy
@@ -7,8 +8,8 @@ from backscroll.settings.model import load_settings
 
 
 def named_policies(given: Sequence[str]) -> dict[str, Policy]:
-    """Each is a preset, presets joined by commas, or a settings file. With none, the policy of the settings."""
-    names = [name.strip() for each in given for name in ([each] if _is_file(each) else each.split(","))]
+    """Each is a preset, a settings file, or several joined by commas. With none, the policy of the settings."""
+    names = [name.strip() for each in given for name in ([each] if os.path.isfile(each) else each.split(","))]
     if not names:
         policy = load_settings({})[1]
         return {policy.preset if policy == Policy(preset=policy.preset) else "settings": policy}

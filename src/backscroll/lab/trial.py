@@ -1,22 +1,32 @@
 """A conversation for an experiment, which must not act on the user's settings by surprise."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
-from backscroll.conversation import reports
 from backscroll.conversation.api import Conversation, attached
 from backscroll.conversation.engine import Engine
-from backscroll.conversation.options import Options
+from backscroll.conversation.options import Options, configure
 from backscroll.store.sqlite import MEMORY
+from backscroll.telemetry.events import logger
+
+# Advice for a live agent, which a recording or a forced compaction cannot take. A kept run still has these events.
+_ADVICE = ("alert", "recall.unavailable", "placeholder.copied")
 
 
 @contextmanager
 def trial_conversation(name: str, options: Options) -> Iterator[Conversation]:
-    """It has a store, a summariser or step files only if `options` give them. Pins and the counter are the user's."""
-    with closing(Engine(options | {"store": options.get("store") or MEMORY, "temporary": False})) as engine:
-        writer = engine.config.writer if options.get("summarizer") else None
-        engine.config = replace(engine.config, writer=writer, files=None)
-        session = engine.session(name)
-        session.warned.add(reports.RECALL_UNAVAILABLE["type"])  # A recording cannot take the advice.
-        yield attached(session)
+    """It has a store or a summariser only if `options` give one, and never step files."""
+    config = configure(options | {"store": options.get("store") or MEMORY, "temporary": False})
+    config = replace(config, writer=config.writer if options.get("summarizer") else None, files=None)
+    logger.addFilter(_is_news)
+    try:
+        with closing(Engine(config)) as engine:
+            yield attached(engine.session(name))
+    finally:
+        logger.removeFilter(_is_news)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return record.getMessage().partition(":")[0] not in _ADVICE

@@ -34,6 +34,11 @@ def request_from(rows: list[Json]) -> Json:
     return {"model": models[-1] if models else "", "messages": messages}
 
 
+def unread(rows: list[Json]) -> list[Json]:
+    """Rows of a type that we do not know, which nevertheless hold a message."""
+    return [row for row in rows if isinstance(row.get("message"), dict) and not _is_message(row)]
+
+
 def _is_message(row: Json) -> bool:
     return row.get("type") in ("user", "assistant") and isinstance(row.get("message"), dict)
 

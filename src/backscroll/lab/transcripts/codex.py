@@ -19,5 +19,12 @@ def request_from(rows: list[Json]) -> Json:
     return body
 
 
+def unread(rows: list[Json]) -> list[Json]:
+    """Items of a type that we do not know. Snapshots are Codex's own, and never sent."""
+    return [
+        item for item in _payloads(rows, "response_item") if not is_item(item) and item.get("type") != "ghost_snapshot"
+    ]
+
+
 def _payloads(rows: list[Json], kind: str) -> list[Json]:
     return [row["payload"] for row in rows if row.get("type") == kind and isinstance(row.get("payload"), dict)]

@@ -1,5 +1,6 @@
 """Tells what kind of record a file is, by its content and never by its name."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.log.branch import request_of
 from backscroll.log.listing import open_branch
 from backscroll.store.base import Store
+from backscroll.wire.identity import identity, unmark
 
 _HISTORY_KEYS = ("messages", "input", "history")
 # LangGraph's states and checkpoints, and logs of requests, hold the history one level down.
@@ -30,11 +32,13 @@ def read_file(path: Path) -> list[Transcript]:
     _check_is_text(path)
     values, notes = read_values(path)
     try:
-        found = [each for each in _transcripts(str(path), values) if each.calls]
+        read = _transcripts(str(path), values)
+    except RecursionError:
+        raise InvalidRequestError(f"{path} is nested too deeply") from None
     except InvalidRequestError as error:
         raise InvalidRequestError(f"{path}: {error}") from None
-    if not found:
-        raise InvalidRequestError(f"{path}: {'; '.join([_NO_CALLS, *notes])}")
+    if not (found := [each for each in read if each.calls]):
+        raise InvalidRequestError(f"{path}: {'; '.join([_NO_CALLS, *read[0].notes, *notes])}")
     found[-1].notes += notes
     return found
 
@@ -64,9 +68,12 @@ def _transcripts(name: str, values: list[Any]) -> list[Transcript]:
     listed = [row for value in values for row in (value if isinstance(value, list) else [value])]
     rows = [row for row in listed if isinstance(row, dict)]
     if claude_code.recognises(rows):
-        return [Transcript.of(name, "Claude Code log", claude_code.request_from(rows), "anthropic")]
+        body = claude_code.request_from(rows)
+        return [_noting(claude_code.unread(rows), Transcript.of(name, "Claude Code log", body, "anthropic"))]
     if codex.recognises(rows):
-        return [Transcript.of(name, "Codex rollout", codex.request_from(rows), "responses")]
+        return [
+            _noting(codex.unread(rows), Transcript.of(name, "Codex rollout", codex.request_from(rows), "responses"))
+        ]
     if langchain.recognises(rows) or any("role" in row for row in rows):
         return [_from_list(name, listed, {})]
     bodies = _longest([found for row in rows if (found := _body_in(row))])
@@ -88,10 +95,14 @@ def _body_in(row: Json) -> tuple[Json, str] | None:
 
 def _longest(bodies: list[tuple[Json, str]]) -> list[tuple[Json, str]]:
     """A log of requests, or of states, holds each run many times over as it grew."""
-    kept: list[tuple[Json, str]] = []
+    kept, starts = list[tuple[Json, str]](), set[int]()
     for body, key in sorted(bodies, key=lambda found: -len(found[0][found[1]])):
-        if not any(other[at][: len(body[key])] == body[key] for other, at in kept):
+        # By identity, since cache markers move from one request to the next.
+        digests = (identity(unmark(item)[0]) if isinstance(item, dict) else b"" for item in body[key])
+        chain = list(itertools.accumulate(digests, lambda before, digest: hash((before, digest)), initial=0))
+        if chain[-1] not in starts:
             kept.append((body, key))
+            starts.update(chain)
     return kept
 
 
@@ -106,17 +117,17 @@ def _from_body(name: str, body: Json, key: str) -> Transcript:
 def _from_list(name: str, rows: list[Any], fields: Json) -> Transcript:
     is_state = langchain.recognises([row for row in rows if isinstance(row, dict)])
     wanted: Callable[[Json], bool] = langchain.is_message if is_state else messages.is_item
-    items, skipped = list[Json](), Counter[str]()
+    items, skipped = list[Json](), list[Any]()
     for row in rows:
-        if isinstance(row, dict) and wanted(row):
-            items.append(row)
-        else:
-            skipped[one_line(str(row.get("type", "no type")), 30) if isinstance(row, dict) else "no object"] += 1
+        (items if isinstance(row, dict) and wanted(row) else skipped).append(row)
     if is_state:
-        transcript = Transcript.of(name, "LangGraph state", langchain.request_from(items, fields), "chat")
-    else:
-        transcript = Transcript.of(name, "message list", messages.request_from(items, fields))
-    if skipped:
-        counts = ", ".join(f"{kind} ({count:,})" for kind, count in skipped.most_common(5))
-        transcript.notes.append(f"rows that are not messages were left out: {counts}")
+        return _noting(skipped, Transcript.of(name, "LangGraph state", langchain.request_from(items, fields), "chat"))
+    return _noting(skipped, Transcript.of(name, "message list", messages.request_from(items, fields)))
+
+
+def _noting(skipped: list[Any], transcript: Transcript) -> Transcript:
+    kinds = Counter(repr(str(row.get("type", ""))[:30]) if isinstance(row, dict) else "no object" for row in skipped)
+    if kinds:
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in kinds.most_common(5))
+        transcript.notes.append(f"rows of unknown types were left out: {counts}")
     return transcript
