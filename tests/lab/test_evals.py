@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from backscroll.lab.evals.episode import run_episode
 from kit.histories import calls
 from kit.provider import ProviderError, text_of
 from kit.server import Server
@@ -191,6 +192,18 @@ def test_an_endpoint_fault_is_not_held_against_the_model(evaluate, monkeypatch):
     rate = evaluate(flaky, "--only", "goal", "--json").json["results"][0]["evals"]["goal"]
     assert (rate["passed"], rate["scored"]) == (1, 1)
     assert ["it broke" in reason for reason in rate["unscored"]] == [True]
+
+
+def test_an_interrupt_reports_the_finished_trials(evaluate, monkeypatch):
+    def interrupted(model, variant, name, seed, *rest):
+        if seed:
+            raise KeyboardInterrupt
+        return run_episode(model, variant, name, seed, *rest)
+
+    monkeypatch.setattr("backscroll.lab.evals.suite.run_episode", interrupted)
+    result = evaluate(careful, "--only", "goal", status=130)
+    assert "100% (1/1)" in result.out
+    assert "after 1 of 2 trials" in result.err
 
 
 def test_a_key_is_sent_only_when_named_and_never_shown(evaluate, monkeypatch):

@@ -43,6 +43,9 @@ def evaluate(
         say_json(report)
     else:
         _say_report(report, evals)
+    if len(report["trials"]) < trials:
+        say(f"Interrupted after {len(report['trials']):,} of {trials:,} trials.", error=True)
+        raise typer.Exit(130)
     if all(trial["passed"] is None for trial in report["trials"]):
         raise BackscrollError(f"no trial could be scored: {report['trials'][0]['reason']}")
 

@@ -1,5 +1,6 @@
 """Runs each eval under each variant over several seeds, and adds up the verdicts."""
 
+import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -62,11 +63,13 @@ def run_suite(
     on_trial: Callable[[], object] = lambda: None,
 ) -> Json:
     trials, window = [], model.endpoint.window or 0
-    for seed in range(seeds):
-        for name in evals:
-            for variant in variants:
-                trials.append(run_episode(model, variant, name, seed, window, store))
-                on_trial()
+    try:
+        for seed, name, variant in itertools.product(range(seeds), evals, variants):
+            trials.append(run_episode(model, variant, name, seed, window, store))
+            on_trial()
+    except KeyboardInterrupt:  # The trials so far are paid for.
+        if not trials:
+            raise
     results = [_totals(each.name, [t for t in trials if t["variant"] == each.name], evals) for each in variants]
     return {"model": model.endpoint.model, "window": window, "seeds": seeds, "results": results, "trials": trials}
 
