@@ -103,7 +103,11 @@ def is_omitted(value: Any) -> bool:
 def encodable(value: Any) -> Any:
     """The value with lone surrogates replaced, since no HTTP client can send them."""
     if isinstance(value, str):
-        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
+        try:
+            value.encode()  # Far quicker than searching.
+        except UnicodeEncodeError:
+            return _SURROGATE.sub("\ufffd", value)
+        return value
     if isinstance(value, dict):
         return {encodable(key): encodable(item) for key, item in value.items()}
     return [encodable(item) for item in value] if isinstance(value, list) else value

@@ -76,15 +76,18 @@ def _at_fork(header: Header, log: Log, parent: int, digests: list[bytes], *, inh
     tree, head = log.tree, log.head
     if not head or not tree.descends(head, parent):
         return header
-    old = [tree.digest(number) for number in tree.path(head)[tree.depths[parent] :]]
+    line = tree.path(head)[tree.depths[parent] :]
+    old = [tree.digest(number) for number in line]
     ending = old[1:][-3:]
     if len(ending) > 1 and digests[len(old) - len(ending) : len(old)] == ending:
         return header._replace(board=tree.boards[head])
-    if len(old) > 1 and digests[1:2] == old[1:2]:
+    if len(old) > 1 and digests[1:2] == old[1:2] and tree.role(line[1]) == "model":
         return header
     shares_work = any(tree.role(number) == "model" for number in tree.path(parent))
     had_work = any(tree.role(number) == "model" for number in tree.path(head))
-    if inherits and had_work and not shares_work and (not parent or header.role != "model"):
+    # A new first reply is a retry, unless the shared opening is how this client starts a compacted history.
+    retries = parent and header.role == "model" and not any(number in tree.inherits for number in tree.path(parent))
+    if inherits and had_work and not shares_work and not retries:
         return header._replace(inherits=head, board=tree.boards[head])
     return header if had_work else header._replace(board=tree.boards[head])
 

@@ -7,7 +7,7 @@ from backscroll.conversation.options import Config
 from backscroll.core.draft import Frame
 from backscroll.core.entries import ENTRY_TOKENS
 from backscroll.core.policy import for_unknown_window
-from backscroll.core.recall import READ, SEARCH, Recall
+from backscroll.core.recall import OWN_TOOLS, READ, SEARCH, Recall
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
 from backscroll.log.redaction import redact_item
@@ -47,6 +47,8 @@ def read_preamble(request: Request, config: Config, last: Preamble | None) -> Pr
     stored = jsonio.dumps(redact_item(value, config.redact)) if config.redact else data
     system = [fields.get("system"), fields.get("instructions"), *request.leading]
     schemas = [item for key, item in fields.items() if key not in ("system", "instructions")]
+    # A text ReAct agent has no tools field, and describes its tools in its system prompt.
+    described = [name for name in OWN_TOOLS if name in text_in(system)] if not fields.get("tools") else []
     return Preamble(
         data,
         stored,
@@ -54,7 +56,7 @@ def read_preamble(request: Request, config: Config, last: Preamble | None) -> Pr
         preamble_identity(request.preamble),
         sum(config.count(text_in(each)) + ENTRY_TOKENS for each in system if each),
         sum(config.count(jsonio.to_text(each)) for each in schemas if each),
-        request.wire.tool_names(request.fields),
+        request.wire.tool_names(request.fields) or described,
         breakpoints.has_markers(fields),
     )
 

@@ -66,9 +66,8 @@ class Stepping:
         session.cache(arrival.entries)
         match, tip = arrival.match, arrival.tip
 
-        batch, base = log.batch(), self._base(tip)
-        previous = log.step_at(base)
-        board_seq, board = self._board(batch, tip, base)
+        batch, previous = log.batch(), log.step_at(self._base(tip))
+        board_seq, board = self._board(batch, tip, previous.tip if previous else tip)
         before = self._draft(frame, previous, tip, board)
         branch = Branch(log, tip)
         draft = self.planner.decide(before, branch, previous, self.preamble.identity, board_seq)
@@ -152,6 +151,7 @@ class Stepping:
         return head if before and before.tip == head else tip
 
     def _board(self, batch: Batch, tip: int, base: int) -> tuple[int, Board]:
+        """A pin made at the last step's tip counts even if the entries after it were logged first."""
         seq = max(self.log.tree.boards[tip], self.log.tree.boards[base])
         board = self.log.board(seq)
         if (seeded := _seeded(board, self._option_pins())) is board and seq == self.log.tree.boards[tip]:

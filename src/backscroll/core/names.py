@@ -1,5 +1,6 @@
 """Finds names: the words that a model cannot guess and must copy, such as identifiers, file names and ids."""
 
+import itertools
 import re
 
 _SEPARATORS = bytes(byte if (chr(byte).isalnum() and byte < 128) or chr(byte) in "_.-" else 32 for byte in range(256))
@@ -11,8 +12,9 @@ _LONGEST = 100
 def names_in(text: str) -> set[str]:
     # Splitting bytes and dropping plain words first is several times faster than the pattern alone.
     words = set(text.encode("ascii", "replace").translate(_SEPARATORS).split())
-    odd = [word for word in words if 4 < len(word) <= _LONGEST and not (word.isalpha() and word[1:].islower())]
-    return set(_NAME.findall(b" ".join(odd).decode()))
+    odd = [word for word in itertools.filterfalse(bytes.isalpha, words) if len(word) > 4]
+    odd += [word for word in itertools.filterfalse(bytes.islower, words) if word.isalpha() and not word.istitle()]
+    return set(_NAME.findall(b" ".join([word for word in odd if len(word) <= _LONGEST]).decode()))
 
 
 def words_in(text: str) -> list[bytes]:

@@ -24,7 +24,9 @@ def preview(text: str, chars: int) -> str:
     lines = text.split("\n")
     if len(lines) < 6:
         return ends(text, chars)
-    return _table(lines, chars) or _log(_unnumbered(lines) if _outline(lines) else lines, chars)
+    if outline := _outline(lines):  # In source code, declarations say more than lines that mention errors.
+        return _log(_unnumbered(lines, set(outline)), chars, outline, 0.5)
+    return _table(lines, chars) or _log(lines, chars, error_lines(lines), 0.25)
 
 
 def is_code(text: str) -> bool:
@@ -36,9 +38,12 @@ def _outline(lines: list[str]) -> list[int]:
     return found if len(found) > max(5, min(len(lines), _MOST_CODE_LINES) / 100) else []
 
 
-def _unnumbered(lines: list[str]) -> list[str]:
+def _unnumbered(lines: list[str], outline: set[int]) -> list[str]:
     """A number on every line can be a quarter of the tokens, so only declarations keep theirs."""
-    return [line if _DECLARATION.match(line) else LINE_NUMBER.sub("", line, 1) for line in lines]
+    if not all(map(LINE_NUMBER.match, (lines[index] for index in outline))):
+        return lines
+    bare = LINE_NUMBER.sub("", "\n".join(lines)).split("\n")
+    return [lines[index] if index in outline else line for index, line in enumerate(bare)]
 
 
 def ends(text: str, chars: int) -> str:
@@ -59,13 +64,12 @@ def _take(lines: list[str], indexes: range | list[int], chars: int, width: int) 
     return taken
 
 
-def _log(lines: list[str], chars: int) -> str:
+def _log(lines: list[str], chars: int, notable: list[int], share: float) -> str:
+    """The head, the tail, and the notable lines in a share of the room."""
     if sum(map(len, lines)) + len(lines) <= chars:
         return "\n".join(lines)
     width = max(20, min(400, chars // 5))
-    # In source code, the declarations say more than lines that mention errors.
-    outline = _outline(lines)
-    errors = _take(lines, outline, chars // 2, 160) if outline else _take(lines, error_lines(lines), chars // 4, width)
+    errors = _take(lines, notable, int(chars * share), width)
     rest = chars - sum(len(line) + 30 for line in errors.values())
     head = _take(lines, range(len(lines)), rest * 3 // 5, width)
     shown = head | errors | _take(lines, range(len(lines) - 1, -1, -1), rest * 2 // 5, width)
@@ -86,7 +90,7 @@ def _table(lines: list[str], chars: int) -> str | None:
         columns = sample[0].strip(separator).count(separator) + 1
         is_regular = all(line.count(separator) == sample[0].count(separator) for line in sample)
         if columns > 1 and is_regular and not any(char.isdigit() for char in sample[0][:10]):
-            return f"[a table of {rows - 1:,} rows and {columns} columns]\n{_log(lines, chars)}"
+            return f"[a table of {rows - 1:,} rows and {columns} columns]\n{_log(lines, chars, [], 0)}"
     return None
 
 

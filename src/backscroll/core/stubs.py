@@ -25,8 +25,7 @@ def shortened(draft: Draft, spot: Spot, tokens: float, why: str) -> Edit:
     if part.kind == "call":
         text = within(tokens, count, lambda chars: _arguments(draft, spot, chars), chars)
     elif part.kind == "result":
-        # A preview drops some framing, so it starts from more characters than its share.
-        text = within(tokens, count, lambda chars: _result(draft, spot, chars), chars * 1.1)
+        text = within(tokens, count, lambda chars: _result(draft, spot, chars), chars)
     else:
         rules = instructions(part.text) if spot.entry.from_user else []
         note = f"{PLACEHOLDER} this text of {_extent(part.text)} is shortened. {draft.how_to_read(spot)}. {_CAUTION}]"

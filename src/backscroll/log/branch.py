@@ -1,6 +1,6 @@
 """One branch of a log, which is all that a request may see or recall."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -19,7 +19,7 @@ from backscroll.wire.render import Sent, render
 from backscroll.wire.request import Request
 
 # How far back a compaction reads. It bounds the cost of one, however long the history.
-_RECENT_ENTRIES = 400
+_RECENT_ENTRIES, _RECENT_BYTES = 800, 500_000
 _RECENT_REPLIES = 30
 _RECENT_SUMMARIES = 16
 
@@ -72,14 +72,23 @@ class Branch:
         spoken = self._said_once([number for number in gone if kinds[number][2]])
         closing = [*(tree.parents[number] for number in spoken[-_RECENT_REPLIES:]), *gone[-1:]]
         replies = {number for number in closing if tree.role(number) == "model" and number not in shown}
-        recent = gone[-_RECENT_ENTRIES:]
-        loaded = {entry.number: entry for entry in self.log.entries(sorted({*spoken, *replies, *recent}))}
+        loaded = {entry.number: entry for entry in self._newest(gone)}
+        recent = sorted(loaded)
+        loaded |= {entry.number: entry for entry in self.log.entries(sorted({*spoken, *replies} - loaded.keys()))}
         return Archive(
             spoken=[loaded[number] for number in sorted({*spoken, *replies})],
             recent=[loaded[number] for number in recent],
             first=gone[0] if gone else 0,
             summaries=self.summaries() if self.log.summary_records else (),
         )
+
+    def _newest(self, numbers: list[int]) -> Iterator[Entry]:
+        size = 0
+        for entry in self.log.entries(numbers[: -_RECENT_ENTRIES - 1 : -1]):
+            yield entry
+            size += min(entry.size, _RECENT_BYTES // 10)
+            if size > _RECENT_BYTES and entry.role == "model":
+                return
 
     def _said_once(self, spoken: list[int]) -> list[int]:
         """A client that compacts its own history repeats some of the user's messages."""

@@ -16,7 +16,7 @@ from backscroll.store.base import Record, Store
 from backscroll.tokens.calibration import Calibration
 from backscroll.wire.identity import digest_of
 
-_PAGE = 200
+_PAGE = 100
 _REMEMBERED = 6
 
 

@@ -34,7 +34,7 @@ _CLASS_WEIGHTS = {
 }  # fmt: skip
 _SOUND_WEIGHTS = {b"ccc": 0.556, b"cccc": 1.537, b"vv": 0.531}
 _SLICE = 20_000
-_SAMPLED_OVER = 400_000
+_SAMPLED_OVER = 200_000
 
 
 def estimate(text: str) -> int:
@@ -42,7 +42,7 @@ def estimate(text: str) -> int:
         return 0
     if len(text) > _SAMPLED_OVER:
         stride = len(text) // 100
-        sample = "".join(text[at : at + 2_000] for at in range(0, len(text), stride))
+        sample = "".join(text[at : at + 1_000] for at in range(0, len(text), stride))
         return round(estimate(sample) * len(text) / len(sample))
     data = text.encode("utf-8", "replace")
     classes, sounds = data.translate(_CLASSES), data.translate(_SOUNDS)

@@ -35,7 +35,8 @@ def render(
     rendered = []
     for slot in layout(draft):
         if isinstance(slot, Said):
-            rendered.append(Rendered(wire.message(jsonio.encodable(slot.text)), slot))
+            text = slot.text if slot.kind in ("charter", "digest") else jsonio.encodable(slot.text)  # Done already.
+            rendered.append(Rendered(wire.message(text), slot))
         elif isinstance(slot, Answer):
             rendered.append(Rendered(jsonio.encodable(wire.repair(slot.call, slot.text)), slot))
         elif (item := _shown(wire, slot, source(slot.entry))) is not None:
@@ -68,7 +69,7 @@ def _shown(wire: Wire, slot: Shown, item: Json) -> Json | None:
             item["content"] = [block for block in item["content"] if block["type"] == "compaction"]
     if slot.opens_with:
         item = _opened(item, slot.opens_with)
-    return jsonio.encodable(item) if entry.unusual or slot.changes or slot.opens_with else item
+    return jsonio.encodable(item) if entry.unusual or slot.opens_with else item
 
 
 def _opened(item: Json, opener: Entry) -> Json:
@@ -81,7 +82,7 @@ def _patched(wire: Wire, original: Json, parts: Sequence[Part], changes: Mapping
     for at, text in changes.items():
         part = parts[at]
         if text is not None:
-            _replace(wire, item, part, text)
+            _replace(wire, item, part, jsonio.encodable(text))
         elif part.kind == "thinking":
             _drop(item, part.paths[0])
         elif part.block:
@@ -98,7 +99,7 @@ def _replace(wire: Wire, item: Json, part: Part, text: str) -> None:
     if part.kind == "media":
         holder[first[-1]] = wire.text_block(text) | _markers(holder[first[-1]])
     elif part.kind == "call" and first[-1] == "input" and not part.freeform:
-        holder["input"] = jsonio.parse(text)
+        holder["input"] = jsonio.encodable(jsonio.parse(text))
     else:
         holder[first[-1]] = text
         # They point into the text by position.

@@ -17,6 +17,10 @@ _HARNESS = re.compile(
     r"ide_\w+|tool_(?:response|result|output)|bs:tool-output)[ >].*?(?:</\1>|\Z)",
     re.DOTALL,
 )
+# How Claude Code and Codex open the summary that replaces their history.
+_CLIENT_SUMMARY = re.compile(
+    r"\s*(?:This session is being continued from a previous|Another language model started to)"
+)
 _HARNESS_CHARS = 1_000
 _LABEL_TOKENS = 5
 _SHORTEST = 200
@@ -52,6 +56,9 @@ class Charter(NamedTuple):
 def charter(entries: Sequence[Entry], share: float, count: Counter, *, holds_request: bool) -> Charter:
     """`holds_request` says that the last of the entries is the request being worked on."""
     said = [words for entry in entries if (words := _words(entry, count))]
+    # A client's last summary may be all that is left of its earlier history. Its older ones are superseded.
+    superseded = [words.entry.number for words in said if words.harness and _CLIENT_SUMMARY.match(words.text)][:-1]
+    said = [words for words in said if words.entry.number not in superseded]
     own = [words for words in said if not words.harness]
     request = own[-1] if own and holds_request else None
     kept = said if _total(said) <= share else _make_room(said, request, share, count)
@@ -64,7 +71,8 @@ def charter(entries: Sequence[Entry], share: float, count: Counter, *, holds_req
 
 def own_words(entry: Entry) -> str:
     """What the user wrote in an entry, without the text that an agent program added."""
-    return _without(_HARNESS, _without(_REMINDER, entry.text)) if entry.from_user else ""
+    text = _without(_REMINDER, entry.text) if entry.from_user else ""
+    return "" if _CLIENT_SUMMARY.match(text) else _without(_HARNESS, text)
 
 
 def _without(markup: re.Pattern[str], text: str) -> str:
@@ -75,8 +83,10 @@ def _without(markup: re.Pattern[str], text: str) -> str:
 def _words(entry: Entry, count: Counter) -> _Words | None:
     text, whole = own_words(entry), _without(_REMINDER, entry.text)
     harness = not text and bool(whole)
+    if _CLIENT_SUMMARY.match(whole):
+        text = inert(whole)
     # Short harness text, such as the working folder, helps to read the words around it.
-    if entry.role == "user" and len(whole) - len(text) <= _HARNESS_CHARS:
+    elif entry.role == "user" and len(whole) - len(text) <= _HARNESS_CHARS:
         text = whole if whole == text else _HARNESS.sub(lambda span: inert(span[0]), whole)
     if entry.role == "user":
         media = [f"[{inert(spot.part.text)}: {spot.ref}]" for spot in entry.spots("media")]

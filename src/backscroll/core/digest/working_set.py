@@ -17,7 +17,7 @@ _LEAST_TOKENS = 100
 _COMMANDS_SHARE, _NAMES_SHARE = 0.06, 0.3
 # A bare list of names helps a model far less than it helps a score.
 _NAMES_OF_BUDGET = 0.08
-_OUTPUT_CHARS_PER_TOKEN = 50
+_OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS = 50, 250_000
 
 
 def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], shown: str, tokens: float) -> str:
@@ -28,7 +28,7 @@ def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], 
     spots = [spot for entry in draft.entries for spot in entry.spots("text", "call", "result")]
     texts = (edits[spot.key].text if spot.key in edits else unwrapped(readable(spot.part)) for spot in spots)
     visible = "\n".join([shown, *texts])
-    heat = heat_of(actions, [*gone, *draft.entries], tokens * _OUTPUT_CHARS_PER_TOKEN)
+    heat = heat_of(actions, [*gone, *draft.entries], min(tokens * _OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS))
     commands = commands_text(actions, visible, tokens * _COMMANDS_SHARE, count)
 
     name_tokens = min(tokens * _NAMES_SHARE, draft.frame.budget * _NAMES_OF_BUDGET)

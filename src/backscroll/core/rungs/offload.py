@@ -13,7 +13,7 @@ from backscroll.core.stubs import shortened
 # Shares of the room, for windows too small for the policy's limits.
 RESULT_SHARE, ROUND_SHARE, USER_SHARE = 0.3, 0.45, 0.5
 PREVIEW_TOKENS, USER_PREVIEW_TOKENS = 2_000, 4_000
-_CODE_SHARE = 0.85
+_BARELY_OVER, _CODE_SHARE = 1.2, 0.9
 _WORTH_SHORTENING = 150
 
 
@@ -26,7 +26,8 @@ def offload(draft: Draft, after: int) -> Draft:
         size = min(PREVIEW_TOKENS, cap / 2, working_room(draft) / 10)
         by_round: dict[int, list[Spot]] = {}
         for exchange in draft.rounds.exchanges:
-            if exchange.last.entry.number <= after:
+            spot = exchange.result or exchange.call
+            if spot and spot.entry.number <= after:
                 continue
             call = exchange.call
             if call and call.entry.number > after and call.part.tokens > max(cap, room * ROUND_SHARE):
@@ -55,7 +56,7 @@ def is_exempt(draft: Draft, exchange: Exchange) -> bool:
 
 def _preview_size(draft: Draft, spot: Spot, usual: float, most: float) -> float:
     """An agent reads source code in order to edit it, so code that is barely over the cap is mostly kept."""
-    is_barely_over = spot.part.tokens < 2 * most
+    is_barely_over = spot.part.tokens < _BARELY_OVER * most
     return max(usual, most * _CODE_SHARE) if is_barely_over and is_code(spot.part.text) else usual
 
 
