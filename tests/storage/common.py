@@ -10,12 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
+import typer
+
 from backscroll import Conversation
 from backscroll.cli.main import app
 from backscroll.errors import BackscrollError
 from backscroll.store import open_store
 from backscroll.store.base import Record
 from kit.histories import Agent
+
+_COMMAND = typer.main.get_command(app)
 
 
 class Ran(NamedTuple):
@@ -34,10 +38,10 @@ def cli(*arguments, code=0, terminal=False):
     with (
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
-        mock.patch.object(out, "isatty", lambda: terminal),
+        mock.patch.object(out, "isatty", return_value=terminal),
     ):
         try:
-            app([str(each) for each in arguments])
+            _COMMAND([str(each) for each in arguments])
         except SystemExit as leaving:
             status = leaving.code
         except BackscrollError as error:

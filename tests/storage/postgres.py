@@ -1,7 +1,7 @@
 """A throwaway PostgreSQL server on loopback, and fixtures to import.
 
-`postgres_url` is an empty database, and `any_store` is that or a SQLite file, in turn. `postgres_server` is the
-server behind them, to stop or restart.
+`postgres_url` is an empty database, and `any_store` is a SQLite file and an empty schema in turn. `postgres_server`
+is the server behind them, to stop or restart.
 """
 
 import atexit
@@ -111,6 +111,11 @@ class Server:
         self.execute(f"CREATE DATABASE {(name := f'test{next(self._numbers)}')}")
         return self.url(name)
 
+    def new_schema(self):
+        """As empty as a new database, and much quicker to make."""
+        self.execute(f"CREATE SCHEMA {(name := f'test{next(self._numbers)}')}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
+
     def destroy(self):
         self.stop(crash=True)
         shutil.rmtree(self._folder, ignore_errors=True)
@@ -144,4 +149,4 @@ def postgres_url():
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def any_store(request, tmp_path):
-    return str(tmp_path / "store.db") if request.param == "sqlite" else running_server().new_database()
+    return str(tmp_path / "store.db") if request.param == "sqlite" else running_server().new_schema()

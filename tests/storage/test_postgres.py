@@ -14,7 +14,7 @@ from backscroll.store.base import ConflictError
 from backscroll.store.transfer import add_rows, rows_of
 from kit.histories import Agent
 from storage import postgres
-from storage.common import cli, opened, python, record, run
+from storage.common import cli, names, opened, python, record, run
 from storage.relay import Relay
 
 
@@ -153,10 +153,19 @@ def test_no_command_shows_the_password(postgres_url, postgres_server):
     assert postgres_server.password not in str(shown)
 
 
-def test_a_server_that_was_never_there_is_an_error_at_once(postgres_url, postgres_server):
+def test_a_new_worker_waits_for_the_server_and_a_command_does_not(postgres_url, postgres_server, monkeypatch):
     postgres_server.stop()
-    with pytest.raises(StoreError, match="refused"):
-        open_store(postgres_url)
+    assert "refused" in cli("ls", "--store", postgres_url, code=1).err
+    with monkeypatch.context() as patch:
+        patch.setattr("backscroll.store.postgres_pool.PATIENCE", 0.05)
+        with pytest.raises(StoreError, match="refused"):
+            open_store(postgres_url)
+    (starter := threading.Timer(0.3, postgres_server.start)).start()
+    try:
+        run(postgres_url, "job")
+    finally:
+        starter.join()
+    assert names(postgres_url) == ["job"]
 
 
 def test_without_the_extra_the_error_names_it(monkeypatch):

@@ -6,7 +6,6 @@ docs/storage.md describes the format. A released version must stay readable: add
 import base64
 import hashlib
 import json
-import math
 import os
 from collections.abc import Sequence
 from contextlib import closing
@@ -26,6 +25,7 @@ from backscroll.store.transfer import Blob, Rows, add_rows, rows_of
 
 FORMAT, VERSION = "backscroll-conversation", 1
 MAX_LOG_BYTES = 2**31
+_LAST_TIME = 2**34
 _MALFORMED = (BackscrollError, zstandard.ZstdError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _RECORD_TYPES, _BLOB_TYPES = [int, str, int, str, str, float], [str, int, str]
 
@@ -154,8 +154,10 @@ def _rows(document: Json) -> Rows:
 
 
 def _typed(row: list[Any], types: Sequence[type]) -> list[Any]:
-    if list(map(type, row)) != types or not all(math.isfinite(each) for each in row if type(each) is float):
+    if list(map(type, row)) != types:
         raise ValueError("a value has the wrong type")
+    if not all(0 <= each < _LAST_TIME for each in row if type(each) is float):
+        raise ValueError("a time is out of range")
     return row
 
 

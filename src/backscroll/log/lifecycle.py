@@ -10,14 +10,14 @@ from backscroll.core.text import one_line
 from backscroll.errors import NotFoundError, StoreError
 from backscroll.log.mirrored import Mirrored, delete_files, mirrored
 from backscroll.store import checkpoints
-from backscroll.store.base import Listing, Store
+from backscroll.store.base import ConflictError, Listing, Sql, Store
 from backscroll.store.checkpoints import ThreadListing
 
 # A temporary conversation that has been silent for this long was left by a process that died.
 ABANDONED_AFTER = 24 * 3600.0
 MIN_IDLE = 3600.0
 # Writers wait while the tables are rebuilt, so it is done unasked only where it is over in about a second.
-REBUILD_UP_TO = 100_000_000
+REBUILD_UP_TO = 50_000_000
 
 
 class Removal(NamedTuple):
@@ -66,7 +66,9 @@ def remove_temporary(store: Store, names: Iterable[str]) -> list[str]:
     gone, failure = False, None
     for listing in found:
         try:
-            gone |= listing.temporary and _delete_conversation(store, listing, mirrored(store, listing))
+            gone |= listing.temporary and _delete(
+                store, _Holding(listing.name, listing, files=mirrored(store, listing))
+            )
         except StoreError as error:  # One that is stuck must not keep the others.
             failure = error
     if gone:
@@ -150,30 +152,38 @@ def _find_files(store: Store, holding: _Holding, outcome: Outcome) -> bool:
 
 
 def _take(store: Store, holding: _Holding, reason: str, outcome: Outcome, dry_run: bool) -> bool:
-    conversation, thread, files = holding.conversation, holding.thread, holding.files
-    if not dry_run:
-        asked = reason == "asked"
-        try:
-            if conversation and not _delete_conversation(store, conversation, files, only_if_idle=not asked):
-                return False
-            if thread and not checkpoints.delete_thread(store, thread.id, None if asked else thread.updated):
-                if conversation is None:
-                    return False
-                thread = None
-        except StoreError as error:
-            outcome.failures.append(f"{holding.id!r} is kept: {error}")
+    try:
+        if not dry_run and not _delete(store, holding, only_if_idle=reason != "asked"):
             return False
+    except StoreError as error:
+        outcome.failures.append(f"{holding.id!r} is kept: {error}")
+        return False
+    files, has_thread = holding.files, bool(holding.thread)
     outcome.removed.append(
-        Removal(holding.id, reason, holding.updated, holding.bytes, len(files.files), bool(thread), files.elsewhere)
+        Removal(holding.id, reason, holding.updated, holding.bytes, len(files.files), has_thread, files.elsewhere)
     )
     return True
 
 
-def _delete_conversation(store: Store, listing: Listing, files: Mirrored, *, only_if_idle: bool = False) -> bool:
-    # The files go inside the transaction: if that fails, the record of where they are is still there.
-    return store.delete(
-        listing.name, listing.secret, listing.seq if only_if_idle else None, lambda: delete_files(files)
-    )
+def _delete(store: Store, holding: _Holding, *, only_if_idle: bool = False) -> bool:
+    """In one transaction, so that if a file cannot be deleted, the record of where it is remains."""
+    conversation, thread = holding.conversation, holding.thread
+
+    def delete_the_rest(sql: Sql) -> None:
+        if thread and not only_if_idle:
+            checkpoints.drop_thread(sql, thread.id)
+        elif thread and not checkpoints.drop_thread(sql, thread.id, thread.updated):
+            raise ConflictError
+        delete_files(holding.files)
+
+    try:
+        if conversation:
+            seq = conversation.seq if only_if_idle else None
+            return store.delete(conversation.name, conversation.secret, seq, delete_the_rest)
+        store.transact(delete_the_rest)
+    except ConflictError:
+        return False
+    return True
 
 
 def _finish(store: Store, outcome: Outcome, kept: Collection[_Holding], dry_run: bool, *, rebuild: bool) -> Outcome:

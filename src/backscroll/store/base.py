@@ -178,7 +178,7 @@ class Store(ABC):
     def records(self, secret: str, after: int = 0, until: int = _END) -> list[Record]:
         with self.reading() as sql:
             found = _records(sql, secret, after, until)
-        if not found and until != _END and self.find_secret(secret) is None:
+        if not found and after < until < _END and self.find_secret(secret) is None:
             raise DeletedError
         return found
 
@@ -251,7 +251,7 @@ class Store(ABC):
         self.transact(copy)
 
     def delete(
-        self, name: str, secret: str | None = None, seq: int | None = None, also: Callable[[], object] | None = None
+        self, name: str, secret: str | None = None, seq: int | None = None, also: Callable[[Sql], object] | None = None
     ) -> bool:
         """With `secret`, only that very conversation; with `seq`, only if nothing was appended since.
 
@@ -266,7 +266,7 @@ class Store(ABC):
                 for table in _PARTS:
                     sql.execute(f"DELETE FROM {table} WHERE conversation = ?", (key,))
                 if also:
-                    also()
+                    also(sql)
             return not sql.execute(f"{_LISTINGS} WHERE secret = ?", (found.secret,)).fetchall()
 
         return self.transact(remove)

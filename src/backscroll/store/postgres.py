@@ -27,7 +27,7 @@ class PostgresStore(Store):
         self.location = self._pool.location
         self.spelling = {"id": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "bytes": "BYTEA", "clustered": ""}
         self._closed = False
-        self._pool.join(self)
+        self._pool.join(self, patient=create)  # A worker may start during a restart. A person would rather be told.
         try:
             self._open(create)
         except BaseException:

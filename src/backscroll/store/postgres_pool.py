@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.errors import ConnectionTimeout
+from psycopg.pq import PGconn, Ping
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from backscroll.errors import SettingsError, StoreError
@@ -22,6 +24,7 @@ Connection = psycopg.Connection[tuple[Any, ...]]
 PATIENCE = 30.0
 MAX_CONNECTIONS = 8
 _ATTEMPT = 1.0
+_DOWN = (Ping.REJECT, Ping.NO_RESPONSE)
 # Without these, a server that vanishes is noticed after hours. The URL can set others.
 _DEFAULTS = {
     "connect_timeout": 10,
@@ -41,7 +44,8 @@ class Pool:
     def __init__(self, url: str) -> None:
         given = _parse(url)
         self.location = _shown(given)
-        self._arguments: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "utf8", "autocommit": True}
+        options: dict[str, Any] = _DEFAULTS | given | {"client_encoding": "utf8"}
+        self._conninfo = make_conninfo(**options)
         self._lock = threading.Lock()
         self._users: set[int] = set()
         self._pool: ConnectionPool[Connection] | None = None
@@ -49,14 +53,9 @@ class Pool:
         self._reached = False
         self._given_up = False
 
-    def join(self, user: object) -> None:
+    def join(self, user: object, *, patient: bool) -> None:
         if not self._reached:
-            # A wrong address or password is told at once and with its cause, which a pool would only log.
-            try:
-                psycopg.connect(**self._arguments).close()
-            except (psycopg.Error, UnicodeError) as error:
-                raise StoreError(self._explain(error)) from None
-            self._reached = True
+            self._reach(time.monotonic() + PATIENCE * patient)
         with self._lock:
             self._users.add(id(user))
 
@@ -99,13 +98,28 @@ class Pool:
                 self._given_up = False
                 return result
 
+    def _reach(self, deadline: float) -> None:
+        """The first connection is made here, because a pool would only log a wrong address or password."""
+        was_up = False
+        while not self._reached:
+            try:
+                psycopg.connect(self._conninfo).close()
+                self._reached = True
+            except (psycopg.Error, UnicodeError) as error:
+                if was_up or time.monotonic() >= deadline or not isinstance(error, psycopg.OperationalError):
+                    raise StoreError(self._explain(error)) from None
+                # A server that is up gets one more try, since it may have come up only just now.
+                was_up = not isinstance(error, ConnectionTimeout) and PGconn.ping(self._conninfo.encode()) not in _DOWN
+                time.sleep(0 if was_up else _ATTEMPT / 4)
+
     def _borrow(self, begin: str) -> tuple[ConnectionPool[Connection], Connection]:
         with self._lock:
             if not self._users:
                 raise StoreError(f"{self.location} is closed")
             # The pool backs off for ever longer. Making it give up early lets each new request try at once.
             pool = self._pool = self._pool or ConnectionPool(
-                kwargs=self._arguments,
+                self._conninfo,
+                kwargs={"autocommit": True},
                 min_size=0,
                 max_size=MAX_CONNECTIONS,
                 max_idle=60,

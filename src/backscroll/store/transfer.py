@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backscroll.errors import InvalidRequestError
+from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.store.base import OWNED, DeletedError, Listing, Record, Sql, Store, create_conversation, new_secret
 
 
@@ -29,6 +29,8 @@ def rows_of(store: Store, listing: Listing) -> Rows:
         blobs = list(map(Blob._make, sql.execute(query, (listing.secret, listing.seq)).fetchall()))
     if store.find_secret(listing.secret) is None:
         raise DeletedError
+    if len(records) != listing.seq:
+        raise StoreError(f"conversation {listing.name!r} is damaged: it has {len(records)} of {listing.seq} records")
     return Rows(listing.name, listing.created, listing.updated, records, blobs)
 
 

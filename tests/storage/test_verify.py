@@ -1,0 +1,66 @@
+"""`backscroll verify` finds each kind of damage, and only in the conversation that has it."""
+
+from pathlib import Path
+
+import pytest
+
+from backscroll.store.base import compress
+from storage.common import cli, names, query, run
+
+OURS = "conversation = (SELECT id FROM backscroll_conversations WHERE name = 'hurt')"
+
+
+def first(kind):
+    return f"{OURS} AND seq = (SELECT MIN(seq) FROM backscroll_records WHERE {OURS} AND kind = '{kind}')"
+
+
+def blob_of(kind):
+    return f"{OURS} AND digest = (SELECT digest FROM backscroll_records WHERE {first(kind)})"
+
+
+DAMAGE = {
+    "entry m1: a stored blob is damaged": (
+        f"UPDATE backscroll_blobs SET data = ? WHERE {blob_of('entry')}",
+        compress(b"[1]")[:-1] + b"?",
+    ),
+    "lacks 1 blobs": (f"DELETE FROM backscroll_blobs WHERE {blob_of('step')}",),
+    "does not match its digest": (f"UPDATE backscroll_blobs SET data = ? WHERE {blob_of('view')}", compress(b"{}")),
+    "is missing": (f"DELETE FROM backscroll_records WHERE {first('usage')}",),
+    "record 4": (f"DELETE FROM backscroll_records WHERE {OURS} AND seq > 3",),
+    "refers to entry m900": (f"UPDATE backscroll_records SET anchor = 900 WHERE {first('step')}",),
+    "cannot be read": (f"UPDATE backscroll_records SET body = ? WHERE {first('entry')}", b"[cut"),
+    "not an earlier view": (f"UPDATE backscroll_records SET kind = 'other' WHERE {first('view')}",),
+}
+
+
+@pytest.mark.parametrize("problem", DAMAGE)
+def test_damage_is_found_and_the_conversation_can_still_be_removed(problem, any_store):
+    run(any_store, "sound")
+    run(any_store, "hurt", 10)
+    query(any_store, *DAMAGE[problem])
+    (found,) = cli("verify", "--store", any_store, "--json", code=1).json["problems"][:1]
+    assert found["id"] == "hurt"
+    assert problem in found["problem"]
+    assert "damaged" in cli("export", "hurt", "--store", any_store, code=1).err
+    cli("verify", "sound", "--store", any_store)
+    cli("rm", "hurt", "--store", any_store)
+    assert cli("verify", "--store", any_store, "--json").json == {"ok": True, "conversations": 1, "problems": []}
+
+
+def test_redacted_text_is_not_damage(store):
+    run(store, "job", 10, result="key sk-1", redact=lambda text: text.replace("sk-1", "[key]"))
+    assert cli("verify", "--store", store, "--json").json["ok"]
+
+
+def test_a_torn_database_file_is_reported_and_left_as_it_is(store):
+    run(store, "job", 20)
+    data = Path(store).read_bytes()
+    Path(store).write_bytes(torn := data[:-8_192] + b"\xff" * 8_192)
+    assert "(store)" in cli("verify", "--store", store, code=1).out
+    assert (Path(store).read_bytes(), names(store)) == (torn, ["job"])
+
+
+@pytest.mark.parametrize("command", [["verify"], ["gc"], ["rm", "a"], ["export", "a"]], ids=lambda each: each[0])
+def test_a_mistyped_store_is_not_created(command, store):
+    assert "there is no store" in cli(*command, "--store", store, code=1).err
+    assert not Path(store).exists()
