@@ -109,6 +109,19 @@ def test_a_fork_does_not_pay_again_for_the_steps_that_it_copied(open_chat, event
     assert "backscroll_steps_total 5.0" in client.get("/metrics").text
 
 
+def test_a_model_without_a_price_stays_out_of_the_dollars(open_chat, events, serve):
+    Agent(open_chat("local", on_event=None)).work(3)
+    Agent(open_chat(), model=MODEL).work(3)
+    totals = get(serve(), "overview")
+    assert (totals["cost"]["dollars"], totals["unpriced"]) == (pytest.approx(billed(events)), 1)
+
+
+def test_a_long_range_is_read_in_pieces(open_chat, serve):
+    Agent(open_chat()).work(60, "ok")
+    found = get(serve(), "reference", ref="m1-m110")
+    assert (found["ref"], found["rest"]) == ("m1-m100", "m101-m110")
+
+
 def test_figures_followed_live_equal_those_read_at_once(open_chat, serve):
     agent, following = Agent(open_chat()), serve()
     for _ in range(6):

@@ -14,7 +14,7 @@ from backscroll.log.timeline import Moment
 from backscroll.recall import read
 from backscroll.recall import search as searching
 
-_POINTS, _COMPACTIONS, _HITS = 1_000, 200, 100
+_POINTS, _COMPACTIONS, _HITS, _ENTRIES = 1_000, 200, 100, 100
 _ORIGINAL_CHARS, _PAGE_CHARS = 20_000, 100_000
 
 
@@ -22,14 +22,19 @@ def overview(reader: Reader, limit: int) -> Json:
     every = reader.totals()
     shown = every[:limit]
     sizes = reader.sizes([each["id"] for each in shown])
+    # Dollars and tokens cannot be added, so tokens serve only where no conversation has a price.
+    priced = [each for each in every if each["cost"]["dollars"]] or every
     counts = ("steps", "compactions", "input_tokens", "cached_tokens", "estimated_steps")
     return {
         "store": reader.location,
         "exists": reader.store is not None,
         "disk_bytes": reader.store.disk_bytes() if reader.store else 0,
         "count": len(every),
+        "unpriced": 0 if priced is every else sum(each["cost"]["dollars"] is None for each in every),
         **{name: sum(each[name] for each in every) for name in counts},
-        **{name: _sum([Cost(**each[name]) for each in every]) for name in ("cost", "summaries", "unmanaged", "saving")},
+        **{
+            name: _sum([Cost(**each[name]) for each in priced]) for name in ("cost", "summaries", "unmanaged", "saving")
+        },
         "conversations": [each | {"bytes": sizes.get(each["id"], 0)} for each in shown],
     }
 
@@ -102,8 +107,9 @@ def request(reader: Reader, name: str, number: int) -> Json:
 def reference(reader: Reader, name: str, ref: str, offset: int) -> Json:
     with reader.open(name) as opened:
         branch = every_branch(opened.log.refresh())
-        found = read.original(branch, ref)
-        number = 0 if found.ref.startswith("s") else read.numbers_in(branch, ref)[0]
+        numbers = [0] if ref.strip().startswith("s") else read.numbers_in(branch, ref)
+        number, rest = numbers[0], numbers[_ENTRIES:]
+        found = read.original(branch, f"m{number}-m{rest[0] - 1}" if rest else ref)
         steps = (each.number for each in opened.statistics.timeline.moments if each.step.tip >= number)
         arrived = next(steps, None) if number else None
     start = min(offset, len(found.text)) // _PAGE_CHARS * _PAGE_CHARS
@@ -111,6 +117,7 @@ def reference(reader: Reader, name: str, ref: str, offset: int) -> Json:
         "id": name,
         "ref": found.ref,
         "source": found.source,
+        "rest": f"m{rest[0]}-m{rest[-1]}" if rest else None,
         "entry": number,
         "entries": len(branch.lineage),
         "step": arrived,

@@ -80,5 +80,5 @@ def _note(findings: dict[str, Json], moment: Moment) -> None:
     """Keep the latest warning of each kind, and how often it came."""
     for event in moment.events:
         if event.get("level") == "warning":
-            kind = event.get("alert", event["type"])
+            kind = event.get("alert") or event["type"]
             findings[kind] = {"step": moment.number, **event, "times": findings.get(kind, {}).get("times", 0) + 1}

@@ -45,7 +45,7 @@ class Watch:
         raised = {event.get("alert") for moment in recent for event in moment.events}
         alerts = {each.alert: each for each in (*found, *(rule(recent) for rule in RULES)) if each}
         return [
-            warning("alert", **each._asdict() | {"refs": list(each.refs)}, step=log.step_count)
+            warning("alert", **each._asdict()) | {"refs": list(each.refs), "step": log.step_count}
             for each in alerts.values()
             if each.alert not in raised
         ]

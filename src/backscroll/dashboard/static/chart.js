@@ -47,7 +47,7 @@ function axes(data, s) {
       svg("path", { class: "grid", d: `M${LEFT},${s.y(tokens)}H${s.right}` }),
       label(LEFT - 8, s.y(tokens) + 4, "end", f.short(tokens)),
     ]),
-    label(LEFT - 8, s.low(s.whole) + 4, "end", f.short(Number(s.whole.toPrecision(2)))),
+    label(LEFT - 8, s.low(s.whole) + 4, "end", f.short(s.whole)),
     label(LEFT - 8, s.low(0) + 4, "end", "0"),
     numbers.map((step) => label(s.x(step), s.low(0) + 18, "middle", f.whole(step))),
   ];

@@ -19,7 +19,7 @@ export function bytes(number) {
 export function money({ tokens, dollars }) {
   const size = Math.abs(dollars ?? tokens);
   const sign = (dollars ?? tokens) < 0 ? "−" : "";
-  if (dollars == null) return `${sign}${short(size)} tok`;
+  if (dollars == null) return `${sign}${short(size)} tokens`;
   const digits = size && size < 0.1 ? 3 : 2;
   return `${sign}$${size.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }

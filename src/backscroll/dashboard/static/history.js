@@ -24,6 +24,7 @@ export function reference(data, asked) {
   return [
     heading(ref, about, h("div.controls", null, button("← Previous", "reference", neighbour(entry - 1)), button("Next →", "reference", neighbour(entry + 1)))),
     card("The original", pages, h("pre.whole", null, numbered(data, Number(asked.line)))),
+    data.rest && h("div.controls", null, button(`Go on with ${data.rest} →`, "reference", { id, ref: data.rest })),
   ];
 }
 

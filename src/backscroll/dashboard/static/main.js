@@ -60,7 +60,7 @@ function refresh() {
   const busy = loading || pressed || main.querySelector("input:focus") || !getSelection().isCollapsed;
   if (!stale || busy) return;
   stale = false;
-  if (LIVE_PAGES.includes(route().page)) show();
+  if (LIVE_PAGES.includes(route().page) || main.querySelector("[data-newest]")) show();
 }
 
 // A browser allows few connections to one host, so a hidden tab gives its own up.

@@ -7,11 +7,11 @@ const KINDS = { call: "Call", result: "Result", opaque: "Other", orphan: "Quoted
 const CHANGES = { preview: "Preview", stub: "Stub", media: "Media left out", squeeze: "Squeezed" };
 
 // A long text is folded until asked for. All of it is in the page.
-function text(content, links) {
+function text(content, links, cut = false) {
   const block = h("pre", null, links ? w.linked(links, content) : content || h("span.muted", null, "(empty)"));
   const lines = content.split("\n").length;
   if (lines <= 10 && content.length <= 900) return block;
-  const more = `Show all ${f.whole(content.length)} characters`;
+  const more = `Show ${cut ? "the first" : "all"} ${f.whole(content.length)} characters`;
   const onclick = (event) => {
     event.target.textContent = block.classList.toggle("folded") ? more : "Show less";
   };
@@ -28,7 +28,7 @@ function compared(id, item) {
   const rest = item.characters > item.original.length && link("reference", { id, ref: item.ref }, "read all");
   return h("div.pair", null,
     h("div.sent", null, h("h3", null, "Sent"), item.sent == null ? h("p.muted", null, "Nothing.") : text(item.sent, id)),
-    h("div.original", null, h("h3", null, `Original · ${f.counted(item.characters, "character")}`, rest && [" · ", rest]), text(item.original)));
+    h("div.original", null, h("h3", null, `Original · ${f.counted(item.characters, "character")}`, rest && [" · ", rest]), text(item.original, null, rest)));
 }
 
 function row(id, item) {
@@ -66,7 +66,7 @@ export function step(data, asked) {
   const span = left && `${left.first}-${left.last}`;
   return [
     w.heading(`Step ${f.whole(data.step)} of ${f.whole(data.steps)}`, about.filter(Boolean).join(" · "),
-      h("div.controls", null, w.button("← Previous", "step", at(data.step - 1)), w.stepField(id, data.steps, data.step), w.button("Next →", "step", at(data.step + 1)))),
+      h("div.controls", { "data-newest": data.step === data.steps }, w.button("← Previous", "step", at(data.step - 1)), w.stepField(id, data.steps, data.step), w.button("Next →", "step", at(data.step + 1)))),
     w.card(`${f.whole(status.used)} of ${f.whole(status.budget)} tokens`, h("span.muted", null, usage(data)), w.makeup(data.makeup, status.budget)),
     data.compaction && w.card("Compacted before this request", null, w.compactionTable(id, [data.compaction])),
     w.findings("Raised at this step", data.events.filter((event) => event.level === "warning").map((found) => w.finding(id, found))),

@@ -32,7 +32,8 @@ export function gauge(status) {
 
 export function totalTiles(totals) {
   const notes = [
-    totals.cost.dollars == null && "in input tokens: no known price",
+    totals.cost.dollars == null && "the model has no known price",
+    totals.unpriced > 0 && `without ${f.counted(totals.unpriced, "conversation")} of unknown price`,
     totals.summaries.tokens > 0 && `${f.money(totals.summaries)} of it for summaries`,
     totals.estimated_steps > 0 && `${f.counted(totals.estimated_steps, "step")} estimated`,
   ];
