@@ -1,6 +1,7 @@
 """The same agent in each framework, on the framework's real model classes and the providers' real clients."""
 
 import asyncio
+import gc
 from typing import NamedTuple
 
 import agents
@@ -175,3 +176,5 @@ async def _listed(stream):
 
 
 FRAMEWORKS = [LangChain, DeepAgents, OpenAIAgents, PydanticAI]
+# The frameworks' modules are a large heap, which every collection would otherwise walk again.
+gc.freeze()
