@@ -20,16 +20,12 @@ PATIENCE = 60
 @contextlib.contextmanager
 def running(app):
     """The URL of an ASGI application, served from a thread."""
-    server = serving.server_for(app)
-    with serving.listen("127.0.0.1", 0) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        url = serving.url_of(listener)
-        thread.start()
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join(PATIENCE)
+    server, listener = serving.server_for(app), serving.listen("127.0.0.1", 0)
+    threading.Thread(target=server.run, args=([listener],), daemon=True).start()
+    try:
+        yield serving.url_of(listener)
+    finally:
+        server.should_exit = True  # It then sleeps for a fifth of a second, which no test need wait for.
 
 
 @contextlib.contextmanager

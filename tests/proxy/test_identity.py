@@ -200,3 +200,26 @@ def test_counting_sends_the_fitted_request_and_leaves_no_trace(serve, upstream, 
     assert counted | {allowance: 1_000} == sent
     assert allowance not in counted
     assert re.search("<bs:notice>", json.dumps(counted))
+
+
+def test_a_client_that_keeps_the_task_and_renews_its_boilerplate_has_compacted(serve, provider):
+    def opening(number):
+        return [user("<environment_context>/repo</environment_context>") | {"id": f"msg_{number}"}, user(RULE)]
+
+    agent = Agent(serve(provider), "responses", headers={"thread-id": "t"})
+    agent.items = opening(1)
+    agent.work(3).send([*agent.items, user(SUMMARISE)], tools=None)
+    agent.items = [*opening(2), user("Billing is half done.")]
+    agent.send()
+    assert "history_read(handle=" in provider.providers["responses"].last_text
+
+
+def test_a_client_that_opens_each_compacted_history_alike_loses_nothing(serve, provider, store):
+    agent = Agent(serve(provider, tenancy=ALONE), "anthropic", headers={ID: "task"})
+    for number in range(3):
+        agent.work(2, result=f"The code is 770{number}.").send()
+        agent.items = [user("What did we do so far?"), reply("anthropic", f"Part {number}."), user("Go on.")]
+    agent.send()
+    with Conversation("task", store=store) as chat:
+        found = chat.run_tool("history_search", {"query": "The code is"})
+    assert set(re.findall(r"770\d", found)) == {"7700", "7701", "7702"}
