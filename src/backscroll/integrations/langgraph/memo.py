@@ -1,6 +1,7 @@
 """Remembers which piece holds a message, so that a long history is not serialised again at every step."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -10,24 +11,38 @@ Copy = tuple[Any, Any]
 _IMMUTABLE = frozenset({str, int, float, bool, bytes, type(None)})
 
 
+class _Entry(weakref.ref[BaseMessage]):
+    """One object for each message. Tuples and a closure would make the garbage collector slow down a long read."""
+
+    __slots__ = ("digest", "extra", "fields", "key")
+    key: int
+    digest: bytes
+    fields: Any
+    extra: Any
+
+
 class MessageMemo:
     """Nodes do change messages in place, so being the same object is not enough: it must still equal its copy."""
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[Copy, bytes, weakref.ref[BaseMessage]]] = {}
+        entries: dict[int, _Entry] = {}
+        self._entries = entries
+        self._forget: Callable[[Any], object] = lambda entry: entries.pop(entry.key, None)
 
     def find(self, message: Any) -> bytes | None:
         if (entry := self._entries.get(id(message))) is None:
             return None
         try:
-            return entry[1] if (message.__dict__, message.__pydantic_extra__) == entry[0] else None
+            same = message.__dict__ == entry.fields and message.__pydantic_extra__ == entry.extra
         except Exception:  # An array was put into it, or something else that cannot be compared.
             return None
+        return entry.digest if same else None
 
     def note(self, message: BaseMessage, copy: Copy | None, digest: bytes) -> None:
         if copy:
-            key, entries = id(message), self._entries
-            entries[key] = copy, digest, weakref.ref(message, lambda _: entries.pop(key, None))
+            entry = _Entry(message, self._forget)
+            entry.key, entry.digest, (entry.fields, entry.extra) = id(message), digest, copy
+            self._entries[entry.key] = entry
 
 
 def copy_of(message: BaseMessage) -> Copy | None:
