@@ -44,12 +44,15 @@ class Provider:
     def __init__(self, wire="chat", window=16_000, script=None, scale=1.0):
         self.wire, self.window, self.script, self.scale = wire, window, script, scale
         self.requests, self.sizes, self.invalid = [], [], []
-        self.overflows = self.cache_breaks = 0
+        self.overflows = self.cache_breaks = self.cached = 0
         self._prefixes = set()
 
     @property
     def last_text(self):
         return text_of(self.requests[-1])
+
+    def tokens(self, canonical):
+        return round(_tokens(canonical) * self.scale)
 
     def __call__(self, body):
         body = json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode())
@@ -59,7 +62,7 @@ class Provider:
             self.invalid.append(fault)
             raise ProviderError(fault)
         items = spelled(self.wire, body)
-        sizes = [round(_tokens(item) * self.scale) for item in items]
+        sizes = [self.tokens(item) for item in items]
         total = sum(sizes)
         asked = total + next(
             filter(None, map(body.get, ("max_tokens", "max_output_tokens", "max_completion_tokens"))), 4096
@@ -80,6 +83,7 @@ class Provider:
         self.cache_breaks += bool(self.sizes) and cached < self.sizes[-1]
         self.requests.append(body)
         self.sizes.append(total)
+        self.cached = cached
         return self._response(body, self.script(body) if self.script else None, total, cached)
 
     def _response(self, body, reply, total, cached):
