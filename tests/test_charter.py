@@ -201,7 +201,8 @@ def test_a_hook_can_save_what_leaves_and_a_broken_hook_harms_nothing(open_chat):
             agent.chat.state["saved"] = [*event["leaving"], *event["shortened"]][0]
         raise RuntimeError("broken")
 
-    agent = Agent(open_chat(on_event=hook)).work(35)
+    agent = Agent(open_chat(on_event=hook))
+    agent.work(35)
     assert "saved = m" in json.dumps(agent.sent)
 
 

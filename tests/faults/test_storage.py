@@ -15,6 +15,7 @@ import pytest
 
 from backscroll import StoreError
 from backscroll.conversation.api import session_of
+from backscroll.log.branch import sent_at
 from backscroll.store import open_store, schema, sqlite
 from kit import histories as h
 from kit import rules
@@ -182,3 +183,23 @@ def test_the_default_store_is_in_the_data_folder_and_temporary_conversations_lea
             chat.prepare({"messages": [h.user("Hello")]})
     opened = open_store(tmp_path / "data" / "backscroll" / "backscroll.db", create=False)
     assert [listing.name for listing in opened.conversations()] == ["kept"]
+
+
+def test_credentials_in_a_request_are_sent_but_not_stored(open_chat):
+    tool = {"type": "mcp", "server_label": "docs", "authorization": "hush-1", "headers": {"x-key": "hush-2"}}
+    fields = {"api_key": "hush-3", "extra_headers": {"authorization": "hush-4"}, "tools": [tool]}
+    request = h.request("responses", [h.user("Hi")], mcp_servers=[{"authorization_token": "hush-5"}], **fields)
+    chat = open_chat()
+    assert chat.prepare(request) == request
+    log = session_of(chat).log
+    stored = json.dumps(sent_at(log, log.step_at(log.head)).body)
+    assert "docs" in stored
+    assert "hush" not in stored
+
+
+def test_a_worker_that_cannot_read_the_store_does_not_send_without_the_pins(open_chat, store):
+    Agent(open_chat()).work(1).chat.pin("A rule.")
+    cold = Agent(open_chat())
+    sqlite3.connect(store, isolation_level=None).execute("ALTER TABLE backscroll_records RENAME TO hidden")
+    with pytest.raises(StoreError):
+        cold.send()

@@ -10,7 +10,7 @@ from backscroll.core.policy import for_unknown_window
 from backscroll.core.recall import OWN_TOOLS, READ, SEARCH, Recall
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
-from backscroll.log.redaction import redact_item
+from backscroll.log.redaction import redact_item, without_credentials
 from backscroll.tokens.models import input_cap, known_window
 from backscroll.wire import breakpoints
 from backscroll.wire.blocks import text_in
@@ -44,7 +44,8 @@ def read_preamble(request: Request, config: Config, last: Preamble | None) -> Pr
     data = jsonio.dumps(value)
     if last and last.data == data:
         return last
-    stored = jsonio.dumps(redact_item(value, config.redact)) if config.redact else data
+    kept = [without_credentials(fields), *value[1:]]
+    stored = jsonio.dumps(redact_item(kept, config.redact) if config.redact else kept)
     system = [fields.get("system"), fields.get("instructions"), *request.leading]
     schemas = [item for key, item in fields.items() if key not in ("system", "instructions")]
     # A text ReAct agent has no tools field, and describes its tools in its system prompt.

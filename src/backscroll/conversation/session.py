@@ -97,6 +97,8 @@ class Session:
                 with contextlib.suppress(ConflictError, FilesFailedError, SummarisedError):
                     return stepping.run()
         except StoreError as error:
+            if not self.log.was_read:  # It may hold pins that the request must not go without.
+                raise
             return stepping.run_unrecorded(error)
         raise AssertionError
 

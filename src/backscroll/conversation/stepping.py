@@ -25,7 +25,7 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
 from backscroll.log.log import Batch
 from backscroll.log.records import STEP_COLUMNS, Report, Step, encode_board, encode_view
-from backscroll.log.redaction import redact_value
+from backscroll.log.redaction import redact_value, without_credentials
 from backscroll.recall.files import folder_for
 from backscroll.telemetry.events import warning
 from backscroll.tokens.calibration import Calibration
@@ -230,7 +230,7 @@ class Stepping:
         if not previous or previous.preamble_blob != self.preamble.digest:
             batch.blobs[self.preamble.digest] = self.preamble.stored
         options = {key: None if key in PREAMBLE_KEYS else value for key, value in request.fields.items()}
-        options_blob = batch.blob(redact_value(options, self.config.redact))
+        options_blob = batch.blob(redact_value(without_credentials(options), self.config.redact))
         if previous and previous.options_blob == options_blob.hex():
             del batch.blobs[options_blob]
         policy = draft.frame.policy

@@ -15,7 +15,7 @@ from backscroll.log.tree import ROOT, Tree
 from backscroll.wire.identity import Marker, identity, quick_identity, unmark
 from backscroll.wire.request import Request
 
-_WATCHED_BEYOND_VIEW = 256
+_WATCHED = 256
 
 
 @dataclass
@@ -60,7 +60,9 @@ class Tracker:
         self._seen: list[Any] = []
         self._length = self._first = 0
         self._sentinel: Any = None
-        self._watched: dict[int, Json] = {}
+        # Copies, to notice edits in place: of the newest items, and of older ones that the charter quotes.
+        self._newest: list[Json] = []
+        self._quoted: dict[int, Json] = {}
         self._markers: dict[int, list[Marker]] = {}
 
     def locate(self, request: Request, tree: Tree) -> Match:
@@ -88,24 +90,32 @@ class Tracker:
         path = tree.path(self._tip)
         markers = {index: found for index, found in self._markers.items() if index < same}
         match = Match(request, path[same - first - 1], same, first, trusted=same, markers=markers)
-        for index in [index for index, copy in self._watched.items() if index < same and items[index] != copy]:
+        changed = [index for index, copy in self._quoted.items() if items[index] != copy]
+        start = self._length - len(self._newest)
+        if (newest := items[start : self._length]) != self._newest:
+            changed += itertools.compress(itertools.count(start), map(operator.ne, newest, self._newest))
+        for index in (index for index in changed if index < same):
             if match.read(index)[1] != tree.digest(path[index - first]):
                 return None
-            self._watched[index] = request.item(index)
+            if index in self._quoted:
+                self._quoted[index] = request.item(index)
+            if index >= start:
+                self._newest[index - start] = request.item(index)
         return match
 
     def remember(self, match: Match, tree: Tree, in_view: int, quoted: Iterable[int]) -> None:
         """`in_view` counts the newest items that were sent, and `quoted` are the indexes of older ones that were."""
         request, items = match.request, match.request.items
         keeps_objects = len(items) > self._length // 2 and items[self._length // 2] is self._sentinel
+        copied_from = self._length - len(self._newest)
         self._tree, self._tip, self._first, self._markers = tree, match.tip, match.first, match.markers
         self._length, self._sentinel = len(items), items[len(items) // 2]
         if not keeps_objects or match.first != len(request.leading):
-            self._seen, self._watched = [], {}
+            self._seen, self._newest, self._quoted = [], [], {}
             return
         self._seen[match.trusted :] = items[match.trusted :]
-        known, trusted = self._watched, match.trusted
-        indexes = itertools.chain(
-            quoted, range(max(match.first, len(items) - max(in_view, _WATCHED_BEYOND_VIEW)), len(items))
-        )
-        self._watched = {index: (index < trusted and known.get(index)) or request.item(index) for index in indexes}
+        known, trusted = self._quoted, match.trusted
+        self._quoted = {index: (index < trusted and known.get(index)) or request.item(index) for index in quoted}
+        start = max(match.first, len(items) - max(in_view, _WATCHED))
+        still = self._newest[start - copied_from : trusted - copied_from] if copied_from <= start < trusted else []
+        self._newest = still + [request.item(index) for index in range(start + len(still), len(items))]

@@ -23,6 +23,8 @@ Reason = Literal["threshold", "model", "caller", "overflow", "refresh"]
 OFFLOAD, STUB, FOLD, SUMMARY, SQUEEZE = "layer0", "layer1", "layer2", "layer3", "layer4"
 
 _FRAMING_TOKENS = 200
+# A few stubs are worth a smaller working set. Many teach a model to write them, so their rounds fold instead.
+_FEW_STUBS = 12
 
 
 @dataclass
@@ -101,6 +103,8 @@ class _Ladder:
         must_fold = self.reason != "threshold" or marks.over_count(draft) or stubbed.too_bulky
         if stubbed.view.edits != self.before.view.edits:
             reserved = sum(shares) if self.archive.first or shares.working_set else 0
+            if len(stubbed.view.edits) <= _FEW_STUBS:
+                reserved -= shares.working_set * 0.75
             if not policy.fold or (not must_fold and sum(stubbed.weights) + reserved <= room):
                 self._settle(stubbed, 0, room)
                 self._passed(STUB)
@@ -139,7 +143,7 @@ class _Ladder:
         shares = self._shares(room)
         if shares.working_set:
             spare = room - sum(folded.weights) - shares.ledger - shares.summaries
-            shares = shares._replace(working_set=max(spare, shares.working_set * 0.75))
+            shares = shares._replace(working_set=max(spare, shares.working_set * (0.75 if start else 0.25)))
         free = self.limit - folded.fixed - sum(folded.weights) - words.tokens - board_tokens(folded) - _FRAMING_TOKENS
         if sum(shares) > max(0.0, free / 2):
             shares = Shares(*(each * max(0.0, free / 2) / sum(shares) for each in shares))

@@ -79,7 +79,7 @@ def _run(chat: Conversation, model: "_ScriptedModel", say: Callable[[str], None]
             (call,) = reply["tool_calls"]
             if recalled := chat.answer(call):
                 say(f"  {call['function']['name']} {call['function']['arguments']}")
-                say(f"    {recalled['content'].splitlines()[-1]}")
+                say("\n".join(f"    {line}" for line in recalled["content"].splitlines()[1:3] if line))
             messages.append(recalled or WIRES["chat"].result(call["id"], _run_tool(**call["function"])))
     return messages
 

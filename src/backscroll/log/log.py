@@ -45,6 +45,7 @@ class Log:
 
     def __init__(self, store: Store, name: str) -> None:
         self.store, self.name = store, name
+        self.was_read = False
         self._reset()
 
     def _reset(self) -> None:
@@ -68,6 +69,7 @@ class Log:
         if found and found.seq > self.seq:
             self.secret = found.secret
             self._index(self.store.records(found.secret, self.seq))
+        self.was_read = True
         return self
 
     def batch(self) -> Batch:

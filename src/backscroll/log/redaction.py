@@ -1,13 +1,16 @@
 """Applies the caller's `redact` function to everything that is text, and to nothing that is structure."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from backscroll import jsonio
 from backscroll.errors import SettingsError
+from backscroll.jsonio import Json
 from backscroll.wire import media
 
 Redact = Callable[[str], str]
+_CREDENTIAL = re.compile(r"api_?key|secret|^authorization|^headers$|(?:access|session)_token$")
 _STRUCTURE = {
     "type",
     "role",
@@ -44,6 +47,19 @@ def redact_item(value: Any, redact: Redact, payload: str = "") -> Any:
         else:
             redacted[key] = redact_item(item, redact, payload)
     return redacted
+
+
+def without_credentials(fields: Json) -> Json:
+    """A request's options can hold keys: a gateway's own, and those of the MCP servers that a provider calls."""
+
+    def masked(value: Any) -> Any:
+        return (
+            {k: "[not stored]" if _CREDENTIAL.search(k) else v for k, v in value.items()}
+            if type(value) is dict
+            else value
+        )
+
+    return {key: [*map(masked, value)] if type(value) is list else value for key, value in masked(fields).items()}
 
 
 def redact_value(value: Any, redact: Redact | None) -> Any:
