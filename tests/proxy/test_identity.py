@@ -223,3 +223,18 @@ def test_a_client_that_opens_each_compacted_history_alike_loses_nothing(serve, p
     with Conversation("task", store=store) as chat:
         found = chat.run_tool("history_search", {"query": "The code is"})
     assert set(re.findall(r"770\d", found)) == {"7700", "7701", "7702"}
+
+
+def test_a_count_whose_conversation_is_deleted_meanwhile_is_still_forwarded(serve, upstream, events, monkeypatch):
+    client = serve(upstream)
+    agent, store = Agent(client, "anthropic", headers={ID: "task"}).work(2), client.app.engine.store
+    blobs = store.blobs
+
+    def deleted_first(secret, digests):
+        store.delete(agent.name)
+        return blobs(secret, digests)
+
+    monkeypatch.setattr(store, "blobs", deleted_first)
+    client.timeout = 30  # Less than a step would spend on starting again.
+    assert agent.post(path="/count_tokens").status_code == 200
+    assert len(events.of("proxy.fault")) == 1

@@ -1,13 +1,15 @@
 """An engine that decides as another would, and leaves no trace: no record, file, summary or event."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
 from backscroll.conversation.engine import Engine
 from backscroll.conversation.options import Config
-from backscroll.store.base import Listing, Record, Store, new_secret
+from backscroll.errors import StoreError
+from backscroll.store.base import DeletedError, Listing, Record, Store, new_secret
 
 
 def rehearsal(engine: Engine) -> Engine:
@@ -56,13 +58,15 @@ class _Overlay:
     def records(self, secret: str, after: int = 0, until: int = 2**62) -> list[Record]:
         base, length = self._bases.get(secret, ("", 0))
         added = [record for record in self._records.get(secret, ()) if after < record.seq <= until]
-        return (self._store.records(base, after, min(until, length)) if self._store else []) + added
+        with _for_good():
+            return (self._store.records(base, after, min(until, length)) if self._store else []) + added
 
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)
         added = {digest: self._blobs[digest] for digest in wanted & self._blobs.keys()}
         base = self._bases.get(secret, ("", 0))[0]
-        return (self._store.blobs(base, wanted - added.keys()) if self._store else {}) | added
+        with _for_good():
+            return (self._store.blobs(base, wanted - added.keys()) if self._store else {}) | added
 
     def append(self, name: str, secret: str | None, records: Sequence[Record], blobs: Mapping[bytes, bytes]) -> str:
         secret = secret or new_secret()
@@ -74,3 +78,12 @@ class _Overlay:
     def fork(self, secret: str, name: str, until: int) -> None:
         listing = self._listings[name] = Listing(name, new_secret(), until, 0, 0)
         self._bases[listing.secret] = (self._bases[secret][0], until)
+
+
+@contextlib.contextmanager
+def _for_good() -> Iterator[None]:
+    """A step starts again when its conversation is deleted, but an overlay would find the same listing for ever."""
+    try:
+        yield
+    except DeletedError as error:
+        raise StoreError(str(error)) from None

@@ -1,5 +1,6 @@
 """Runs an ASGI application until it is told to stop, and lets calls in progress finish."""
 
+import gc
 import hmac
 import ipaddress
 import signal
@@ -64,6 +65,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     server = server_for(app)
     # Streams get their turn sooner while a thread fits a large request.
     sys.setswitchinterval(0.001)
+    gc.freeze()  # A full collection stops every stream, so it skips the modules that are loaded by now.
     # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
