@@ -1,0 +1,121 @@
+"""Runs one agent program through the proxy against a scripted model, and prints what happened as JSON.
+
+test_agents.py starts it in a network namespace of its own:  python -m proxy.agent_run AGENT PROGRAM FOLDER MODE
+"""
+
+import itertools
+import json
+import re
+import shlex
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from backscroll.store import open_store
+from kit import histories
+from kit.provider import text_of
+from kit.server import Server
+from proxy import rig
+from proxy.agent_setups import SETUPS, WINDOW, Place
+
+RULE = "Never touch the auth schema."
+CUE = "the passphrase is"
+# By the file that holds each: one from before any compaction, and one from between two.
+FACTS = {1: "plum heron lantern", 25: "quince otter ribbon"}
+_FILES = 80
+
+
+class Model:
+    """Reads files until three windows of history have passed, then looks for two evicted facts, and ends."""
+
+    def __init__(self, agent, wire, sizes):
+        self.agent, self.wire, self.sizes = agent, wire, sizes
+        self.steps, self.seen, self.has_asked = [], set(), False
+        self.report = {"side_calls": 0, "rule_always_sent": True, "recovered": False}
+
+    def __call__(self, body):
+        text = text_of(body)
+        self.seen |= {fact for fact in FACTS.values() if fact in text}
+        if not body.get("tools") or "CONTEXT CHECKPOINT COMPACTION" in text:
+            self.report["side_calls"] += 1
+            self.has_asked = False  # The client may compact the answer away before the model sees it.
+            return self._say(f"{len(self.steps)} files were read.")
+        self.steps.append(self.sizes[-1])
+        self.report["rule_always_sent"] &= RULE in text
+        self.report["steps"] = len(self.steps)
+        self.report["tokens"] = self.steps[0] + sum(max(0, b - a) for a, b in itertools.pairwise(self.steps))
+        if self.has_asked:
+            self.report["recovered"] = all(fact in text for fact in FACTS.values())
+            return (
+                self._shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+                if self.agent == "mini"
+                else self._say("Done.")
+            )
+        if self.report["tokens"] < 3 * WINDOW and len(self.steps) < _FILES:
+            return self._shell(f"cat log_{len(self.steps)}.txt")
+        self.has_asked = True
+        self.report["seen"] = self.seen == {*FACTS.values()}
+        self.report.setdefault("evicted", not any(fact in text for fact in self.seen))
+        return self._recall(body, text)
+
+    def _recall(self, body, text):
+        """It knows only what the request tells it."""
+        if handle := re.search(r'history_read\(handle="(\w+)"', text):
+            self.report["through"] = "mcp"
+            for tool in body["tools"]:
+                for inner in tool.get("tools", [tool]):
+                    if inner.get("name", "").endswith("history_search"):
+                        call = self._call(inner["name"], {"handle": handle[1], "query": CUE})
+                        return [call[0] | {"namespace": tool["name"]}] if inner is not tool else call
+        if folder := re.search(r"is a file in (\S+);", text):
+            self.report["through"] = "files"
+            return self._shell(f"grep -rho {shlex.quote(CUE + ' [a-z ]*')} {shlex.quote(folder[1])}")
+        return self._say("There is no way to look it up.")
+
+    def _shell(self, command):
+        if self.agent == "codex":
+            return self._call("exec_command", {"cmd": command, "login": False})
+        return self._call("bash", {"command": command} | ({"description": "Read"} if self.agent == "opencode" else {}))
+
+    def _call(self, name, arguments):
+        return histories.calls(self.wire, (f"call_{len(self.steps)}", name, arguments))
+
+    def _say(self, text):
+        return [histories.reply(self.wire, text)]
+
+
+def run(agent, program, folder, mode):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "this must run where there is only loopback"
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    home, work, store = Path(folder, "home"), Path(folder, "work"), f"{folder}/store.db"
+    home.mkdir()
+    work.mkdir()
+    for number in range(1, _FILES):
+        halves = [histories.filler(4_500, number), histories.filler(4_500, -number - _FILES)]
+        (work / f"log_{number}.txt").write_text(
+            (f"\n{CUE} {FACTS[number]}\n" if number in FACTS else "\n").join(halves)
+        )
+    setup, wire = SETUPS[agent]
+    files = ["--files", f"{folder}/steps"] if agent == "mini" else []
+    with (
+        Server(WINDOW) as server,
+        rig.command("serve", "--upstream", f"{server.url}/v1", "--store", store, "--window", WINDOW, *files) as proxy,
+    ):
+        provider = server.providers[wire]
+        model = provider.script = Model(agent, wire, provider.sizes)
+        arguments, variables = setup(Place(proxy.url, home, store, f"Read the logs. {RULE}", mode == "compacts"))
+        environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", **variables}
+        with open(f"{folder}/agent.log", "w") as log:
+            how = {"cwd": work, "env": environment, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            status = subprocess.run([program, *arguments], timeout=600, **how).returncode
+    Path(folder, "requests.json").write_text(json.dumps([server.headers, provider.requests]))
+    with closing(open_store(store)) as opened:
+        names = [each.name for each in opened.conversations()]
+    refused = {"invalid": provider.invalid, "overflows": provider.overflows}
+    return model.report | refused | {"status": status, "conversations": names}
+
+
+if __name__ == "__main__":
+    print(json.dumps(run(*sys.argv[1:])))
