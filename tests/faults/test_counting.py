@@ -125,6 +125,8 @@ def test_the_real_limit_is_learned_and_remembered(wire, open_chat, events):
     agent.work(40)
     assert agent.provider.overflows == 1
     assert events.of("context.status")[-1]["budget"] == 15_000
+    open_chat(window=64_000).prepare(agent.request)
+    assert events.of("context.status")[-1]["budget"] == 63_000
 
 
 def test_retries_are_strictly_smaller_and_bounded(wire, open_chat):

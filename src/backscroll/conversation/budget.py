@@ -68,19 +68,22 @@ class Budget:
     allowance: int
     tokens: int
     is_guess: bool
+    given: int | None = None
 
 
 def budget_for(request: Request, config: Config, learned: Json, hint: int | None) -> Budget:
     """`hint` is a window that a framework or a server gave. What an overflow taught can only lower a known one."""
     settings, model = config.settings, request.model
     given = settings.window or settings.windows.get(model) or hint or known_window(model)
+    if learned.get("given") != given:  # The window was set anew since, perhaps for a larger server.
+        learned = {}
     window = min(filter(None, (given, learned.get("window"))), default=config.policy.default_window)
     # The default allowance must not swallow a tiny window.
     allowance = request.allowance or min(config.policy.reserved_tokens, window // 2)
     if allowance >= window:
         raise CannotFitError(f"the output allowance of {allowance:,} tokens leaves no room in a window of {window:,}")
     tokens = min(window - allowance, input_cap(model, window))
-    return Budget(window, allowance, tokens, is_guess=not given and "window" not in learned)
+    return Budget(window, allowance, tokens, is_guess=not given and "window" not in learned, given=given)
 
 
 def recall_for(preamble: Preamble, *, folder: str, handle: str) -> Recall:

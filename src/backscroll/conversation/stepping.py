@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 from typing import TYPE_CHECKING
 
-from backscroll import jsonio
 from backscroll.conversation import reports
 from backscroll.conversation.arrival import Arrival, arrive
 from backscroll.conversation.budget import Budget, budget_for, frame_for, read_preamble, recall_for, scaled
+from backscroll.conversation.outgoing import Outgoing, outgoing
 from backscroll.conversation.planner import Planner
+from backscroll.conversation.recording import record_step
 from backscroll.conversation.tracker import Match
 from backscroll.conversation.turn import Measure, Turn
-from backscroll.core import marks
 from backscroll.core.draft import Draft, Frame
 from backscroll.core.entries import Entry
-from backscroll.core.layout import needs_repair
 from backscroll.core.plan import with_note
 from backscroll.core.rungs.fold import as_standing
 from backscroll.core.thinking import strip_thinking
@@ -24,15 +23,12 @@ from backscroll.errors import CannotFitError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
 from backscroll.log.log import Batch
-from backscroll.log.records import STEP_COLUMNS, Report, Step, encode_board, encode_view
-from backscroll.log.redaction import redact_value, without_credentials
+from backscroll.log.records import Report, Step, encode_board
+from backscroll.log.redaction import redact_value
 from backscroll.recall.files import folder_for
 from backscroll.telemetry.events import warning
 from backscroll.tokens.calibration import Calibration
-from backscroll.wire.breakpoints import SHORTEST_CACHED
-from backscroll.wire.identity import Marker
-from backscroll.wire.render import Sent, render
-from backscroll.wire.request import PREAMBLE_KEYS, Request
+from backscroll.wire.request import Request
 
 if TYPE_CHECKING:
     from backscroll.conversation.session import Session
@@ -55,9 +51,8 @@ class Stepping:
         log, session = self.log.refresh(), self.session
         budget, frame = self._frame()
         arrival = self._arrive()
-        if (files := self.config.files) and (
-            mirror := (folder_for(files, log.name), not files.write)
-        ) not in log.mirrors:
+        files = self.config.files
+        if files and (mirror := (folder_for(files, log.name), not files.write)) not in log.mirrors:
             arrival.batch.add("mirror", 0, mirror)  # Before any file is written, so that clean-up finds them all.
         is_new = log.secret is None
         log.append(arrival.batch)
@@ -71,13 +66,25 @@ class Stepping:
         before = self._draft(frame, previous, tip, board)
         branch = Branch(log, tip)
         draft = self.planner.decide(before, branch, previous, self.preamble.identity, board_seq)
-        markers = self._markers(match, tip)
-        places = self._places_breakpoints(draft, markers)
-        indexes = self._indexes(match, tip, [*draft.standing, *draft.entries])
-        sent = self._render(draft, match, indexes, markers, places)
+        out = outgoing(draft, match, self.preamble, log.tree.path(tip))
 
+        self._record_lesson(batch, tip)
+        step = record_step(
+            batch,
+            self.request,
+            out,
+            before=before,
+            draft=draft,
+            previous=previous,
+            preamble=self.preamble,
+            budget=budget,
+            redact=self.config.redact,
+        )
         events = [*self._warnings(draft, budget), *self.planner.events]
-        step = self._record(batch, before, draft, previous, budget, markers, places, events)
+        for event in events:
+            batch.add("event", tip, event)
+        if self.planner.hints.aside:
+            batch.add("head", log.tree.parents[tip])
         log.append(batch)
         log.remember(step.seq, step)
         if step.view:
@@ -86,7 +93,7 @@ class Stepping:
         session.warned.update(event["type"] for event in events)
         session.emit(*events)
         session.summaries.after_step(draft, branch, self.planner.compaction, self.planner.hints)
-        return self._turn(draft, sent, budget, indexes, step)
+        return self._turn(draft, out, budget, step)
 
     def run_unrecorded(self, error: StoreError) -> Turn:
         """The store failed. Nothing new may be pointed at, so the last view gets the new items whole."""
@@ -103,16 +110,8 @@ class Stepping:
         self.session.emit(
             warning("store.failed", f"this step is sent but not recorded: {error}"), reports.status(noted)
         )
-        indexes = self._indexes(
-            match,
-            match.tip,
-            [*draft.standing, *draft.entries[: len(draft.entries) - len(arrival.entries)]],
-            match.index,
-        )
-        indexes |= {entry.number: match.index + at for at, entry in enumerate(arrival.entries)}
-        markers = {number: match.markers[index] for number, index in indexes.items() if index in match.markers}
-        sent = self._render(noted, match, indexes, markers, self._places_breakpoints(noted, markers))
-        return self._turn(noted, sent, budget, indexes, None)
+        path = [*self.log.tree.path(match.tip), *(entry.number for entry in arrival.entries)]
+        return self._turn(noted, outgoing(noted, match, self.preamble, path), budget, None)
 
     def _frame(self) -> tuple[Budget, Frame]:
         request, config, hints = self.request, self.config, self.planner.hints
@@ -176,96 +175,17 @@ class Stepping:
     def _epoch(self, view: View) -> str:
         return f"{view.compactions}.{view.folded}.{view.thinking_stale}.{self.preamble.identity[:6]}"
 
-    def _indexes(self, match: Match, tip: int, entries: Sequence[Entry], end: int | None = None) -> dict[int, int]:
-        """Where each entry is in the request, whose items before `end` finish at `tip`."""
-        depths = self.log.tree.depths
-        shift = (len(self.request.items) if end is None else end) - 1 - depths[tip]
-        return {entry.number: index for entry in entries if (index := depths[entry.number] + shift) >= match.first}
-
-    def _markers(self, match: Match, tip: int) -> dict[int, list[Marker]]:
-        path = self.log.tree.path(tip) if match.markers else []
-        last = len(self.request.items)
-        return {path[index - last]: found for index, found in match.markers.items() if index >= match.first}
-
-    def _places_breakpoints(self, draft: Draft, markers: dict[int, list[Marker]]) -> bool:
-        wanted = self.request.wire.name == "anthropic" and draft.frame.policy.cache_breakpoints
-        has_own = markers or self.preamble.has_markers or self.request.fields.get("cache_control")
-        return wanted and not has_own and draft.tokens >= SHORTEST_CACHED
-
-    def _render(
-        self, draft: Draft, match: Match, indexes: dict[int, int], markers: dict[int, list[Marker]], places: bool
-    ) -> Sent:
-        def source(entry: Entry) -> Json:
-            index = indexes.get(entry.number)
-            # Our own copy must never reach a caller, who might change it.
-            return jsonio.plain(entry.item, "item") if index is None else match.item(index)
-
-        return render(self.request, draft, source, markers, place_breakpoints=places)
-
     def _warnings(self, draft: Draft, budget: Budget) -> list[Json]:
         found = [reports.unknown_model(self.request.model, budget.window)] if budget.is_guess else []
         if (draft.view.folded or draft.view.edits) and not draft.frame.recall.available:
             found.append(reports.RECALL_UNAVAILABLE)
         return [event for event in found if event["type"] not in self.session.warned]
 
-    def _record(
-        self,
-        batch: Batch,
-        before: Draft,
-        draft: Draft,
-        previous: Step | None,
-        budget: Budget,
-        markers: dict[int, list[Marker]],
-        places: bool,
-        events: list[Json],
-    ) -> Step:
-        request, tip, sent = self.request, draft.entries[-1].number, previous.tip if previous else 0
-        if self.retry:
-            batch.add("limit", tip, {"model": request.model, **self.retry.learned})
-            if self.retry.calibration:
-                batch.add("usage", tip, Report(0, request.model, (), astuple(self.retry.calibration)))
-        view_seq = previous.view if previous else 0
-        if draft.view != before.view:
-            view_seq = batch.add("view", tip, digest=batch.blob(encode_view(draft.view, before.view, view_seq)))
-        if not previous or previous.preamble_blob != self.preamble.digest:
-            batch.blobs[self.preamble.digest] = self.preamble.stored
-        options = {key: None if key in PREAMBLE_KEYS else value for key, value in request.fields.items()}
-        options_blob = batch.blob(redact_value(without_credentials(options), self.config.redact))
-        if previous and previous.options_blob == options_blob.hex():
-            del batch.blobs[options_blob]
-        policy = draft.frame.policy
-        step = Step(
-            seq=0,
-            tip=tip,
-            time=0.0,
-            preamble_blob=self.preamble.digest,
-            wire=request.wire.name,
-            model=request.model,
-            options_blob=options_blob.hex(),
-            preamble=self.preamble.identity,
-            view=view_seq,
-            markers=[[number, *marker] for number, found in markers.items() for marker in found],
-            placed_breakpoints=places,
-            altered=draft.view.alters or needs_repair(draft),
-            window=budget.window,
-            budget=budget.tokens,
-            used=round(draft.tokens * draft.frame.scale),
-            counted=draft.tokens,
-            system=self.preamble.system,
-            tools=self.preamble.tools,
-            charter=sum(section.tokens for section in draft.view.front if section.kind == "charter"),
-            digest=sum(section.tokens for section in draft.view.front if section.kind == "digest"),
-            history=(previous.history if previous else 0) + sum(e.tokens for e in before.entries if e.number > sent),
-            trigger=round(marks.trigger_level(draft) * draft.frame.scale),
-            thresholds=[policy.warning_threshold, policy.error_threshold, policy.critical_threshold],
-        )
-        seq = batch.add("step", tip, step[STEP_COLUMNS:], step.preamble_blob)
-        step = step._replace(seq=seq, time=batch.records[-1].time)
-        for event in events:
-            batch.add("event", tip, event)
-        if self.planner.hints.aside:
-            batch.add("head", self.log.tree.parents[tip])
-        return step
+    def _record_lesson(self, batch: Batch, tip: int) -> None:
+        if retry := self.retry:
+            batch.add("limit", tip, {"model": self.request.model, **retry.learned})
+            if retry.calibration:
+                batch.add("usage", tip, Report(0, self.request.model, (), astuple(retry.calibration)))
 
     def _remember(self, match: Match, draft: Draft, tip: int) -> None:
         tree, view = self.log.tree, draft.view
@@ -277,7 +197,7 @@ class Stepping:
         match.tip = tip
         self.session.tracker.remember(match, tree, len(draft.entries), quoted)
 
-    def _turn(self, draft: Draft, sent: Sent, budget: Budget, indexes: dict[int, int], step: Step | None) -> Turn:
+    def _turn(self, draft: Draft, out: Outgoing, budget: Budget, step: Step | None) -> Turn:
         measure = Measure(
             step.seq if step else 0,
             step.tip if step else 0,
@@ -291,10 +211,10 @@ class Stepping:
         size, hints = draft.size + len(self.preamble.data), self.planner.hints
         return Turn(
             self.request,
-            sent.body,
+            out.sent.body,
             hints,
-            sent.rendered,
-            indexes,
+            out.sent.rendered,
+            out.indexes,
             measure,
             budget,
             step,

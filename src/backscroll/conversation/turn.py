@@ -104,4 +104,6 @@ class Turn:
             at_least = max(told, refusal.limit + 1) - budget.allowance
             if at_least > measure.used:
                 corrected = calibration.learn(measure.counted, at_least, measure.epoch)
+        if "window" in learned:
+            learned["given"] = budget.given
         return Retry(attempt, refusal.cause, learned, measure.counted, self.size, corrected, stripped)

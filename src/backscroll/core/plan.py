@@ -122,6 +122,8 @@ class _Ladder:
             # Whole rounds serve a model better than stubs, which it may imitate.
             half = ("rounds", max(1, len(draft.rounds.starts) // 2)) if marks.over_count(draft) else None
             start = marks.tail_start(draft, half, room - sum(shares))
+            if not half:  # A model picks up its train of thought from its last few rounds.
+                start = min(start, marks.tail_start(draft, ("rounds", 3), room * 0.4))
         self._settle(draft, start, room)
         if start:
             self._passed(FOLD)
@@ -143,7 +145,7 @@ class _Ladder:
         shares = self._shares(room)
         if shares.working_set:
             spare = room - sum(folded.weights) - shares.ledger - shares.summaries
-            shares = shares._replace(working_set=max(spare, shares.working_set * (0.75 if start else 0.25)))
+            shares = shares._replace(working_set=max(spare, shares.working_set * (0.6 if start else 0.25)))
         free = self.limit - folded.fixed - sum(folded.weights) - words.tokens - board_tokens(folded) - _FRAMING_TOKENS
         if sum(shares) > max(0.0, free / 2):
             shares = Shares(*(each * max(0.0, free / 2) / sum(shares) for each in shares))

@@ -23,7 +23,7 @@ def move_to_front(wire: Wire, rendered: Sequence[Rendered], items: list[Json], m
 
 
 def has_markers(fields: Json) -> bool:
-    blocks = (block for key in ("system", "tools") for block in as_blocks(fields.get(key)))
+    blocks = (block for key in ("system", "tools") for block in as_blocks(fields.get(key) or []))
     return bool(fields.get("cache_control")) or any(isinstance(b, dict) and b.get("cache_control") for b in blocks)
 
 

@@ -75,6 +75,8 @@ def read_request(request: Any, wire: str | None = None, earlier: str | None = No
     }
     if not isinstance(fields.get("tools") or [], list):
         raise InvalidRequestError("tools must be a list")
+    if not isinstance(fields.get("system") or "", str | list):
+        raise InvalidRequestError("system must be a string or a list of blocks")
     history = request.get(key)
     as_string = key == "input" and isinstance(history, str)
     items = [{"role": "user", "content": history}] if as_string else _listed(history, key)
