@@ -5,9 +5,7 @@ import json
 import time
 from pathlib import Path
 
-import flat_cost
 from deepagents import create_deep_agent
-from deepagents.backends import FilesystemBackend
 from deepagents.middleware.filesystem import FilesystemMiddleware
 from deepagents.middleware.summarization import SummarizationMiddleware
 from langchain_core.language_models import BaseChatModel
@@ -16,19 +14,20 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+import flat_cost
+
 CONFIG = {"configurable": {"thread_id": "run"}, "recursion_limit": 10**6}
 RESUME = """
 import sys, time
-from pathlib import Path
 import deep_agents_peer as peer
 started = time.process_time()
 with peer.SqliteSaver.from_conn_string(sys.argv[1] + "/peer.db") as saver:
-    assert peer.build(Path(sys.argv[1]), saver, iter(())).get_state(peer.CONFIG).values["messages"]
+    peer.build(saver, iter(())).invoke({"messages": [("user", "Go on.")]}, peer.CONFIG, durability="sync")
 print(time.process_time() - started)
 """
 
 
-def build(folder, saver, rounds):
+def build(saver, rounds):
     results = {}
 
     @tool
@@ -56,8 +55,7 @@ def build(folder, saver, rounds):
             return ChatResult(generations=[ChatGeneration(message=reply)])
 
     model = Scripted(profile={"max_input_tokens": flat_cost.WINDOW - flat_cost.ALLOWANCE})
-    backend = FilesystemBackend(root_dir=folder / "files", virtual_mode=True)
-    return create_deep_agent(model, [fetch], backend=backend, checkpointer=saver)
+    return create_deep_agent(model, [fetch], checkpointer=saver)
 
 
 def time_hook(owner, name, times, *, starts_step=False):
@@ -84,13 +82,13 @@ def time_hook(owner, name, times, *, starts_step=False):
 
 
 def run(folder: Path, steps: int) -> list[float]:
-    """The CPU seconds of its summarisation and eviction middleware at each step. The graph and saver are not counted."""
+    """The CPU seconds of its summarisation and eviction middleware at each step, without the graph and saver."""
     times = [0.0]
     time_hook(SummarizationMiddleware, "wrap_model_call", times, starts_step=True)
     time_hook(FilesystemMiddleware, "wrap_model_call", times)
     time_hook(FilesystemMiddleware, "wrap_tool_call", times)
     with SqliteSaver.from_conn_string(str(folder / "peer.db")) as saver:
-        agent = build(folder, saver, itertools.islice(flat_cost.rounds(), steps))
+        agent = build(saver, itertools.islice(flat_cost.rounds(), steps))
         messages = agent.invoke({"messages": [flat_cost.TASK]}, CONFIG, durability="sync")["messages"]
     assert sum(message.type == "tool" for message in messages) == steps
     return times[1:]

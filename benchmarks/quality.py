@@ -13,7 +13,6 @@ from collections import Counter
 
 import judge
 import peers
-
 from backscroll import Conversation
 
 

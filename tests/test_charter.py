@@ -210,7 +210,10 @@ def test_only_a_clients_last_summary_is_kept_and_not_as_the_users_words(open_cha
     agent = Agent(open_chat(), task="Never use floats for money.").work(2)
     for number in range(3):
         agent.items = [h.user(f"This session is being continued from a previous conversation. Part {number}.")]
-        agent.work(2)
+        agent.items.append(h.user("<environment_context>/repo</environment_context>") | {"name": f"id{number}"})
+        agent.work(20)
+        assert agent.provider.sizes[-20] < 4_000
     charter = charter_of(agent.work(40))
+    assert charter.count("/repo") == 1
     assert "Never use floats for money." in charter
     assert re.findall(r"not the user\] This session.*Part (\d)", charter) == ["2"]

@@ -13,7 +13,9 @@ from backscroll.settings.model import load_settings
 from backscroll.store import open_store
 from backscroll.store.base import Store
 
-StoreOption = Annotated[str | None, typer.Option("--store", help="A SQLite file or a postgresql:// URL. Default: from the settings.")]
+StoreOption = Annotated[
+    str | None, typer.Option("--store", help="A SQLite file or a postgresql:// URL. Default: from the settings.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WindowOption = Annotated[int | None, typer.Option("--window", help="The model's window, in tokens.")]
 PolicyOption = Annotated[str | None, typer.Option("--policy", help="A preset's name.")]

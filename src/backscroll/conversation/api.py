@@ -1,6 +1,5 @@
 """The public face of the engine."""
 
-import asyncio
 import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
@@ -64,6 +63,8 @@ class Conversation:
     async def acall(self, send: Callable[[Json], T], request: Mapping[str, Any]) -> T: ...
     async def acall(self, send: Callable[[Json], Any], request: Mapping[str, Any]) -> Any:
         """As `call`, for an async `send`. Fitting runs on a thread, so it does not stall the event loop."""
+        import asyncio
+
         turn = await asyncio.to_thread(self._begin, request, Hints(loop=asyncio.get_running_loop()))
         return await driver.adrive(self._session, turn, lambda turn: send(turn.body))
 

@@ -1,6 +1,5 @@
 """Sends a turn and retries it after an overflow. The logic is in `retry`; sync and async only drive it."""
 
-import asyncio
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable
@@ -59,6 +58,8 @@ def drive(session: Session, turn: Turn, send: Callable[[Turn], Any]) -> Any:
 
 
 async def adrive(session: Session, turn: Turn, send: Callable[[Turn], Any]) -> Any:
+    import asyncio  # Slow to import, and loaded already wherever this runs.
+
     while True:
         try:
             response = send(turn)

@@ -1,7 +1,7 @@
 """One fitted request, and what a refusal of it teaches."""
 
-import asyncio
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from backscroll.conversation.budget import Budget
 from backscroll.core.draft import Draft
@@ -12,6 +12,9 @@ from backscroll.tokens.calibration import Calibration
 from backscroll.wire.base import Rendered
 from backscroll.wire.refusals import Refusal
 from backscroll.wire.request import Request
+
+if TYPE_CHECKING:
+    import asyncio
 
 MAX_RETRIES = 4
 _SHRINK = 0.85
@@ -25,7 +28,7 @@ class Hints:
     window: int | None = None
     handle: bool = False  # Name the conversation's secret in stubs, for history tools in another process.
     aside: bool = False  # The last item asks about the history and will not become part of it.
-    loop: asyncio.AbstractEventLoop | None = None
+    loop: "asyncio.AbstractEventLoop | None" = None
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ OFFLOAD, STUB, FOLD, SUMMARY, SQUEEZE = "layer0", "layer1", "layer2", "layer3", 
 _FRAMING_TOKENS = 200
 # A few stubs are worth a smaller working set. Many teach a model to write them, so their rounds fold instead.
 _FEW_STUBS = 12
+_INHERITED_SHARE = 0.4
 
 
 @dataclass
@@ -77,7 +78,9 @@ class _Ladder:
     def climb(self) -> Compaction:
         draft = drop_stale_thinking(self.before)
         if self.reason == "refresh" and not marks.over_trigger(draft):
-            self._settle(draft, 0, max(0.0, self.low - draft.fixed))
+            # A client that has just compacted its own history would do so again if we filled the room that it made.
+            share = 1.0 if draft.view.folded else _INHERITED_SHARE
+            self._settle(draft, 0, max(0.0, self.low - draft.fixed) * share)
         else:
             self._stub_or_fold(draft)
         if self.reason == "overflow" or not self._fits():

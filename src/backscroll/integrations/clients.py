@@ -3,7 +3,6 @@
 Every method of both SDKs that reaches a model goes through the client's `post`, so that is all we replace.
 """
 
-import asyncio
 import dataclasses
 import functools
 import inspect
@@ -104,6 +103,8 @@ def _post(base: Any, source: Conversation | Engine) -> Any:
 
 
 def _apost(base: Any, source: Conversation | Engine) -> Any:
+    import asyncio
+
     async def post(client: Any, path: str, **arguments: Any) -> Any:
         send = functools.partial(base.post, client, path)
         if (call := _read(client, path, arguments)) is None:

@@ -137,8 +137,8 @@ class SqliteStore(Store):
             # With a write-ahead log this survives any crash of the process; a power cut may lose the last steps.
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute("PRAGMA secure_delete = ON")
-            self._connection.execute("PRAGMA journal_size_limit = 1000000")
-            self._connection.execute("PRAGMA wal_autocheckpoint = 250")
+            self._connection.execute("PRAGMA journal_size_limit = 2200000")
+            self._connection.execute("PRAGMA wal_autocheckpoint = 500")
         return self._connection
 
     def _open(self) -> None:

@@ -1,13 +1,12 @@
 """Calls the summariser under a timeout and a circuit breaker."""
 
-import asyncio
 import inspect
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from backscroll.core.entries import Counter
 from backscroll.core.policy import Policy
@@ -18,6 +17,9 @@ from backscroll.summary.prompting import chunks, default_prompt, language_of, pr
 from backscroll.tokens.models import known_window
 from backscroll.wire.refusals import classify
 from backscroll.wire.usage import read_usage, usage_fields
+
+if TYPE_CHECKING:
+    import asyncio
 
 Summarizer = Callable[[str], str | Awaitable[str]]
 _SMALLEST_CHUNK = 200
@@ -30,7 +32,7 @@ class Job:
     window: int  # The conversation's, which a summariser of unknown size is taken to share.
     tokens: float  # The room that summaries have in a request.
     focus: str = ""
-    loop: asyncio.AbstractEventLoop | None = None  # Async clients are bound to the caller's loop.
+    loop: "asyncio.AbstractEventLoop | None" = None  # Async clients are bound to the caller's loop.
 
 
 @dataclass
@@ -125,13 +127,15 @@ class Writer:
         written.output_tokens += usage.output if usage else self._count(str(reply))
         return reply
 
-    def _call(self, prompt: str, loop: asyncio.AbstractEventLoop | None) -> tuple[Any, Any]:
+    def _call(self, prompt: str, loop: "asyncio.AbstractEventLoop | None") -> tuple[Any, Any]:
         timeout = self._policy.summary_timeout
         if isinstance(self._summarizer, Endpoint):
             return self._summarizer.complete(prompt, timeout)
         reply = self._summarizer(prompt)
         if not inspect.isawaitable(reply):
             return reply, None
+        import asyncio
+
         bounded = asyncio.wait_for(reply, timeout)
         if loop and loop.is_running():
             return asyncio.run_coroutine_threadsafe(bounded, loop).result(timeout), None

@@ -1,6 +1,7 @@
 """Counts tokens without a vocabulary, from the classes of a text's bytes."""
 
 import functools
+import zlib
 from typing import Any
 
 from backscroll.core.entries import Counter
@@ -23,18 +24,38 @@ def _sound_of(byte: int) -> str:
     return " " if byte >= 0x80 or not char.isalpha() else "v" if char in "aeiouy" else "c"
 
 
-_CLASSES = "".join(map(_class_of, range(256))).encode()
+_CLASS_NAMES = "_aA0 nt.234s"
+_CLASSES = bytes(_CLASS_NAMES.index(_class_of(byte)) for byte in range(256))
 _SOUNDS = "".join(map(_sound_of, range(256))).encode()
 # Fitted by non-negative least squares to o200k, on prose, code, JSON, logs, hex, base64 and Chinese.
 # Pairs mark where a token starts. Runs of consonants mark text that is not made of words.
 _CLASS_WEIGHTS = {
-    b"a": 0.01, b"A": 0.196, b"0": 0.143, b" ": 0.08, b"n": 1.178, b"t": 0.553, b".": 0.315,
-    b"2": 0.341, b"3": 0.715, b"4": 2.009, b"s": 1.101, b"aA": 0.648, b" a": 0.75, b" A": 0.562,
-    b".a": 0.978, b"a0": 1.989, b"A0": 1.842, b" 0": 1.927, b".0": 1.58, b" .": 0.54,
+    "a": 0.01, "A": 0.196, "0": 0.143, " ": 0.08, "n": 1.178, "t": 0.553, ".": 0.315,
+    "2": 0.341, "3": 0.715, "4": 2.009, "s": 1.101, "aA": 0.648, " a": 0.75, " A": 0.562,
+    ".a": 0.978, "a0": 1.989, "A0": 1.842, " 0": 1.927, ".0": 1.58, " .": 0.54,
 }  # fmt: skip
 _SOUND_WEIGHTS = {b"ccc": 0.556, b"cccc": 1.537, b"vv": 0.531}
+_SUMMED_AT_ONCE = 256
 _SLICE = 20_000
 _SAMPLED_OVER = 200_000
+
+
+def _pair_weight(pair: int) -> int:
+    """In hundredths, for a byte that holds one class in its low half and the class before in its high half."""
+    before, name = (_CLASS_NAMES.ljust(16, "_")[half] for half in divmod(pair, 16))
+    return round(100 * (_CLASS_WEIGHTS.get(name, 0) + _CLASS_WEIGHTS.get(before + name, 0)))
+
+
+_PAIR_WEIGHTS = bytes(map(_pair_weight, range(256)))
+
+
+def _class_tokens(data: bytes) -> float:
+    """All the weights in one pass of C code: several times quicker than counting each pattern."""
+    classes = int.from_bytes(data.translate(_CLASSES), "little")
+    weights = (classes | classes << 12).to_bytes(len(data) + 1, "little").translate(_PAIR_WEIGHTS)
+    # The low half of Adler-32 is the sum of the bytes, as long as it stays under 65,521.
+    pieces = range(0, len(weights), _SUMMED_AT_ONCE)
+    return sum([zlib.adler32(weights[at : at + _SUMMED_AT_ONCE], 0) & 0xFFFF for at in pieces]) / 100
 
 
 def estimate(text: str) -> int:
@@ -45,9 +66,8 @@ def estimate(text: str) -> int:
         sample = "".join(text[at : at + 1_000] for at in range(0, len(text), stride))
         return round(estimate(sample) * len(text) / len(sample))
     data = text.encode("utf-8", "replace")
-    classes, sounds = data.translate(_CLASSES), data.translate(_SOUNDS)
-    tokens = sum([classes.count(pattern) * weight for pattern, weight in _CLASS_WEIGHTS.items()])
-    tokens += sum([sounds.count(pattern) * weight for pattern, weight in _SOUND_WEIGHTS.items()])
+    sounds = data.translate(_SOUNDS)
+    tokens = _class_tokens(data) + sum([sounds.count(run) * weight for run, weight in _SOUND_WEIGHTS.items()])
     # One endless word starts no token, yet no tokenizer swallows it whole.
     return int(max(tokens, len(text) / 8)) + 1
 

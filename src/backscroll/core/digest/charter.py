@@ -58,7 +58,8 @@ def charter(entries: Sequence[Entry], share: float, count: Counter, *, holds_req
     said = [words for entry in entries if (words := _words(entry, count))]
     # A client's last summary may be all that is left of its earlier history. Its older ones are superseded.
     superseded = [words.entry.number for words in said if words.harness and _CLIENT_SUMMARY.match(words.text)][:-1]
-    said = [words for words in said if words.entry.number not in superseded]
+    first_said = {words.text: words for words in reversed(said)}
+    said = [w for w in said if w.entry.number not in superseded and (not w.harness or first_said[w.text] is w)]
     own = [words for words in said if not words.harness]
     request = own[-1] if own and holds_request else None
     kept = said if _total(said) <= share else _make_room(said, request, share, count)

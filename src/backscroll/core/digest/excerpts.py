@@ -48,7 +48,7 @@ def excerpts_text(found: Sequence[Source], heat: Heat, visible: str, tokens: flo
 
 
 def _likeliest(found: Sequence[Source], tokens: float) -> list[Source]:
-    chars, chosen = min(tokens * _CANDIDATE_CHARS_PER_TOKEN, tokens * 6 + 120_000), set()
+    chars, chosen = min(tokens * _CANDIDATE_CHARS_PER_TOKEN, tokens * 4 + 110_000), set()
     for source in sorted(found, key=lambda source: -source.worth):
         if chars > 0 or (source.spot.part.kind == "call" and len(source.text) < _SMALL_CALL):
             chosen.add(source.spot.key)

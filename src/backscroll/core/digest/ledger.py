@@ -79,10 +79,7 @@ def _while_fits(lines: Iterable[str], tokens: float, count: Counter) -> list[str
 
 def _line(action: Action) -> str:
     exchange = action.exchange
-    if action.changes:
-        what = " ".join(action.changes[:3])
-    else:
-        what = one_line(action.gist, 200)
+    what = one_line(" ".join(action.changes[:3]), 900) or one_line(action.gist, 200)
     return f"{exchange.last.ref} {one_line(exchange.name, 60)} {what} → {_outcome(action)}"
 
 
