@@ -239,6 +239,14 @@ def test_system_messages_in_mid_conversation_always_stay(open_chat):
     assert {"role": "system", "content": "From here on, answer in French."} in agent.sent
 
 
+def test_a_system_reminder_at_every_step_does_not_fill_the_window(open_chat):
+    agent, reminder = Agent(open_chat()), {"role": "system", "content": f"Your list: {h.filler(600)}"}
+    for _ in range(150):
+        agent.items.append(dict(reminder))
+        agent.work(1)
+    assert 1 <= agent.sent.count(reminder) < 30
+
+
 @pytest.mark.parametrize(("label", "test"), [("Observation:", {}), ("RESULT:", {"observation": "RESULT:"})])
 def test_text_react_observations_are_results_not_the_users_words(label, test, open_chat):
     agent = Agent(open_chat(policy=test), "chat", task="Count the orders.")

@@ -41,7 +41,7 @@ class Recall:
         ways = []
         if self.read:
             search = f" {self.search} finds text anywhere in the history." if self.search else ""
-            ways.append(f"References such as m12 name originals: read one with {self._call('m12')}.{search}")
+            ways.append(f"References such as m1 name originals: read one with {self._call('m1')}.{search}")
         if self.folder:
             ways.append(f"Each step that left is a file in {self.folder}; grep there for text or for a reference.")
         how = " ".join(ways) or "To get a detail back, run the call again or ask the user."

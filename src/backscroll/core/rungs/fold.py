@@ -15,6 +15,9 @@ def fold(draft: Draft, start: int) -> Draft:
     # A provider's checkpoint covers the ones before it, and a request may hold only one.
     checkpoints = [entry.number for entry in (*standing, *draft.entries[start:]) if entry.has("checkpoint")]
     standing = [entry for entry in standing if entry.number not in checkpoints[:-1]]
+    # Some agents repeat a system reminder at every step. One copy says it all, and hundreds would not fit.
+    last_copies = {entry.text: entry for entry in standing if entry.role == "system"}
+    standing = [entry for entry in standing if entry.role != "system" or last_copies[entry.text] is entry]
     view = replace(
         draft.view,
         folded=last,
