@@ -150,8 +150,9 @@ def main() -> None:
         folder = Path(name)
         times, messages = run_backscroll(folder / "ours.db", options.steps)
         transcript = len(json.dumps(messages))
+        long_times, _ = run_backscroll(folder / "long.db", max(options.long, options.steps))
         ours = {
-            "ms of CPU per step": around(times, options.steps),
+            "ms of CPU per step": (around(times, options.steps) + around(long_times, options.steps)) / 2,
             "store / transcript": (folder / "ours.db").stat().st_size / transcript,
             "seconds to resume": in_new_process(RESUME, folder / "ours.db"),
             "seconds to import": in_new_process(IMPORT, "backscroll"),
@@ -173,8 +174,7 @@ def main() -> None:
             print(f"{'':<22}{'Backscroll':>10}{'Deep Agents':>13}{'ratio':>8}")
             for (measure, value), other in zip(ours.items(), theirs, strict=True):
                 print(f"{measure:<22}{value:>10.3f}{other:>13.3f}{value / other:>8.3f}")
-        times, _ = run_backscroll(folder / "long.db", options.long)
-        early, late = around(times, 500 + SPAN // 2), around(times, options.long)
+        early, late = around(long_times, 500 + SPAN // 2), around(long_times, options.long)
         print(f"step {options.long:,} / step 500: {late:.2f} ms / {early:.2f} ms = {late / early:.2f}")
         grown, evicted = memory_growth(folder / "memory.db")
         print(f"memory gained while {evicted / 1e6:.1f} MB was evicted: {grown / 1e6:.2f} MB")

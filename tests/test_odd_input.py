@@ -7,6 +7,9 @@ import random
 import pytest
 
 from backscroll import BackscrollError
+from backscroll.core.rounds import rounds_of
+from backscroll.log.items import as_observation
+from backscroll.wire import WIRES
 from kit import histories as h
 from kit import rules
 from kit.histories import Agent
@@ -62,3 +65,17 @@ def test_repetitive_text_is_no_harder_than_any_other(unit, open_chat):
     agent = Agent(open_chat()).work(1, text, {"command": text[:30_000]}).hear(f"Go {text}").work(30)
     assert agent.provider.invalid == []
     assert agent.chat.history() == agent.request["messages"][:-2]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_rounds_are_the_same_scanned_whole_or_step_by_step(wire, seed):
+    rng, entries, rounds = random.Random(seed), [], None
+    for _ in range(40):
+        made = [(rng.choice("abc"), "run", {}) for _ in range(rng.randint(1, 2))]
+        answered = h.results(wire, *((id_, "ok") for id_, *_ in made))
+        choices = [h.calls(wire, *made) + answered] * 12 + [h.calls(wire, *made), answered]
+        for item in rng.choice([*choices, [h.user("Go.")], [h.reply(wire, "Done.")], [h.user("Observation: 1")]]):
+            entry = WIRES[wire].parse(item, "item")
+            entries.append(as_observation(entry) if entry.text.startswith("Observation") else entry)
+            rounds = rounds_of(entries, rounds)
+            assert rounds == rounds_of(entries)

@@ -16,6 +16,7 @@ from backscroll.conversation.stepping import Stepping
 from backscroll.conversation.summaries import Summaries
 from backscroll.conversation.tracker import Tracker
 from backscroll.conversation.turn import Hints, Measure, Retry, Turn
+from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry
 from backscroll.errors import StoreError
 from backscroll.jsonio import Json
@@ -40,6 +41,7 @@ class Session:
         self.monitor = Monitor(self)
         self.tracker = Tracker()
         self.preamble: Preamble | None = None
+        self.last_draft: Draft | None = None
         self._cached: dict[int, Entry] = {}
         self._cached_tree = self.log.tree
         self.closed = False

@@ -169,7 +169,7 @@ class Stepping:
             [as_standing(entry) for entry in entries(view.standing)],
             entries([view.thinking_carried])[0] if view.thinking_carried else None,
             board,
-        )
+        ).after(self.session.last_draft)
         return draft.framed(scaled(frame, self._calibration().apply(draft.tokens, self._epoch(view)) / draft.tokens))
 
     def _epoch(self, view: View) -> str:
@@ -191,6 +191,7 @@ class Stepping:
         tree, view = self.log.tree, draft.view
         needed = [*view.standing, *(entry.number for entry in draft.entries), *filter(None, [view.thinking_carried])]
         self.session.keep_only(needed)
+        self.session.last_draft = draft
         path, shift = tree.path(tip), len(self.request.items) - 1 - tree.depths[tip]
         depths = [tree.depths[number] for number in (*view.standing, *view.quoted)]
         quoted = (depth + shift for depth in depths if depth <= len(path))

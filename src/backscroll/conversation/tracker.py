@@ -15,7 +15,7 @@ from backscroll.log.tree import ROOT, Tree
 from backscroll.wire.identity import Marker, identity, quick_identity, unmark
 from backscroll.wire.request import Request
 
-_WATCHED = 256
+_WATCHED = 128
 
 
 @dataclass

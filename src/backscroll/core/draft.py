@@ -62,6 +62,14 @@ class Draft:
         draft = replace(self, view=replace(self.view, **changes))
         return self._lend(draft, _SIZES if changes.keys() <= _BOOKKEEPING else ("rounds",))
 
+    def after(self, last: "Draft | None") -> "Draft":
+        """Start from the last step's rounds, if this draft only adds entries to it."""
+        known = len(last.entries) if last else 0
+        # An entry's number fixes all that stand before it, so the two ends are enough to compare.
+        if last and known <= len(self.entries) and all(last.entries[at] is self.entries[at] for at in (0, known - 1)):
+            self.__dict__["rounds"] = rounds_of(self.entries, last.rounds)
+        return self
+
     def framed(self, frame: Frame) -> "Draft":
         """The same draft under another scale."""
         return self._lend(replace(self, frame=frame), _SIZES)

@@ -3,6 +3,7 @@
 Ids pair only within a round, because real agents reuse them.
 """
 
+import bisect
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -52,12 +53,18 @@ class Rounds:
     unanswered: dict[int, list[Spot]] = field(default_factory=dict)
     orphans: dict[int, list[Spot]] = field(default_factory=dict)
     hosted_call_pending: bool = False
+    is_plain: bool = True  # Nothing in one round bears on another.
 
 
-def rounds_of(entries: Sequence[Entry]) -> Rounds:
-    scan = _Scan()
-    for index, entry in enumerate(entries):
-        scan.take(index, entry)
+def rounds_of(entries: Sequence[Entry], earlier: Rounds | None = None) -> Rounds:
+    """`earlier` is the result for a prefix of the entries. Its finished rounds are not scanned again."""
+    scan, start = _Scan(), 0
+    if earlier and earlier.is_plain and len(earlier.starts) > 1 and not (earlier.unanswered or earlier.orphans):
+        *scan.rounds.starts, start = earlier.starts
+        finished = bisect.bisect_left(earlier.exchanges, len(scan.rounds.starts), key=lambda each: each.round)
+        scan.rounds.exchanges, scan.previous = earlier.exchanges[:finished], entries[start - 1]
+    for index in range(start, len(entries)):
+        scan.take(index, entries[index])
     scan.close()
     scan.rounds.hosted_call_pending = bool(scan.hosted)
     return scan.rounds
@@ -90,6 +97,7 @@ class _Scan:
         if entry.role in ("model", "tool"):
             self.round_end = index
             for at, part in enumerate(entry.parts):
+                self.rounds.is_plain &= not (part.hosted or part.open)
                 if part.hosted:
                     (self.hosted.add if part.open else self.hosted.discard)(part.call_id)
                 elif part.kind == "call":
@@ -100,6 +108,8 @@ class _Scan:
                     self.calls_hidden = True
         if entry.role != "other":
             self.previous = entry
+        else:
+            self.rounds.is_plain = False
 
     def close(self) -> None:
         if self.waiting:

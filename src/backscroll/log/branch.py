@@ -19,7 +19,7 @@ from backscroll.wire.render import Sent, render
 from backscroll.wire.request import Request
 
 # How far back a compaction reads. It bounds the cost of one, however long the history.
-_RECENT_ENTRIES, _RECENT_BYTES = 800, 500_000
+_RECENT_ENTRIES, _RECENT_BYTES = 800, 420_000
 _RECENT_REPLIES = 30
 _RECENT_SUMMARIES = 16
 
