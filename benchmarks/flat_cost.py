@@ -123,7 +123,7 @@ def in_new_process(code: str, *arguments: object) -> float:
     return min(float(run.stdout) for run in runs)
 
 
-IMPORT = "import sys, time; t = time.process_time(); __import__(sys.argv[1]); print(time.process_time() - t)"
+IMPORT = "import sys, time; t = time.process_time(); exec(sys.argv[1]); print(time.process_time() - t)"
 RESUME = """
 import json, sys, time
 from backscroll import Conversation
@@ -155,7 +155,8 @@ def main() -> None:
             "ms of CPU per step": (around(times, options.steps) + around(long_times, options.steps)) / 2,
             "store / transcript": (folder / "ours.db").stat().st_size / transcript,
             "seconds to resume": in_new_process(RESUME, folder / "ours.db"),
-            "seconds to import": in_new_process(IMPORT, "backscroll"),
+            "seconds to import": in_new_process(IMPORT, "import backscroll"),
+            "... with the engine": in_new_process(IMPORT, "from backscroll import Conversation, wrap"),
         }
         print(f"{options.steps:,} steps, {transcript / 1e6:.1f} MB of transcript")
         if options.skip_peer:
@@ -169,7 +170,8 @@ def main() -> None:
                 around(peer_times, options.steps),
                 (folder / "peer.db").stat().st_size / transcript,
                 in_new_process(peer.RESUME, folder),
-                in_new_process(IMPORT, "deepagents"),
+                in_new_process(IMPORT, "import deepagents"),
+                in_new_process(IMPORT, "from deepagents import create_deep_agent"),
             ]
             print(f"{'':<22}{'Backscroll':>10}{'Deep Agents':>13}{'ratio':>8}")
             for (measure, value), other in zip(ours.items(), theirs, strict=True):

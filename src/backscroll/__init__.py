@@ -1,7 +1,8 @@
 """Context management for long-running LLM agents. Only the names here and the adapters are public."""
 
-from backscroll.conversation.api import Conversation
-from backscroll.core.policy import Policy
+import importlib
+from typing import TYPE_CHECKING
+
 from backscroll.errors import (
     BackscrollError,
     CannotFitError,
@@ -10,8 +11,12 @@ from backscroll.errors import (
     SettingsError,
     StoreError,
 )
-from backscroll.integrations.clients import conversation_of, wrap
-from backscroll.recall.files import Files
+
+if TYPE_CHECKING:
+    from backscroll.conversation.api import Conversation
+    from backscroll.core.policy import Policy
+    from backscroll.integrations.clients import conversation_of, wrap
+    from backscroll.recall.files import Files
 
 __all__ = [
     "BackscrollError",
@@ -26,3 +31,23 @@ __all__ = [
     "conversation_of",
     "wrap",
 ]
+
+# The engine loads on first use, so a program that only catches our errors or saves checkpoints does not pay for it.
+_HOMES = {
+    "Conversation": "conversation.api",
+    "Files": "recall.files",
+    "Policy": "core.policy",
+    "conversation_of": "integrations.clients",
+    "wrap": "integrations.clients",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'backscroll' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"backscroll.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

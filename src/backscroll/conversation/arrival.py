@@ -15,6 +15,7 @@ from backscroll.log.redaction import redact_item
 from backscroll.log.tree import Header
 from backscroll.wire.identity import digest_of, identity, unmark
 from backscroll.wire.request import MAX_ITEM_BYTES
+from backscroll.wire.usage import field_of
 
 
 @dataclass
@@ -92,13 +93,18 @@ def _at_fork(header: Header, log: Log, parent: int, digests: list[bytes], *, inh
     return header if had_work else header._replace(board=tree.boards[head])
 
 
+def _is_reply(match: Match) -> bool:
+    request, index = match.request, match.index
+    is_assistant = field_of(request.items[index], "role") == "assistant"
+    return is_assistant or request.wire.parse(request.item(index), request.where(index)).role == "model"
+
+
 def _fed_back(match: Match, log: Log, batch: Batch) -> Match | None:
     """The match that results from reading a fitted request at the start as the history that it stood for."""
     request, tree, step = match.request, log.tree, log.step_at(log.head)
     if match.index == len(request.items) or not (log.aliases or (step and step.altered)):
         return None
-    following = request.wire.parse(request.item(match.index), request.where(match.index))
-    if following.role == "model" and not tree.has_children(match.tip):
+    if not tree.has_children(match.tip) and _is_reply(match):
         return None
     first = len(request.leading)
     digests = [match.identify(index) for index in range(first, len(request.items))]

@@ -12,11 +12,17 @@ AnyOf = tuple[dict[str, float], ...]
 UNITS = ("fraction", "tokens", "messages", "rounds")
 
 
+class _Checked(tuple[dict[str, float], ...]):
+    """A policy's amounts are read several times in each step, and need checking only once."""
+
+
 def any_of(amount: Any) -> AnyOf:
     """The one spelling of an amount: alternatives, each with conditions that must all hold."""
+    if type(amount) is _Checked:
+        return amount
     if isinstance(amount, list | tuple) and amount and not isinstance(amount[0], str):
-        return tuple(_all_of(each) for each in amount)
-    return (_all_of(amount),)
+        return _Checked(map(_all_of, amount))
+    return _Checked([_all_of(amount)])
 
 
 def _all_of(amount: Any) -> dict[str, float]:

@@ -10,7 +10,7 @@ from backscroll.core import amounts
 from backscroll.core.presets import PRESETS
 from backscroll.errors import SettingsError
 
-Amount = Annotated[amounts.Amount, PlainValidator(amounts.any_of), PlainSerializer(lambda amount: amount)]
+Amount = Annotated[amounts.Amount, PlainValidator(amounts.any_of), PlainSerializer(lambda amount: tuple(amount))]
 Share = Annotated[float, Field(ge=0, le=1)]
 Fraction = Annotated[float, Field(gt=0, le=1)]
 Positive = Annotated[int, Field(gt=0)]

@@ -18,7 +18,7 @@ _NEAR_LINES = 6
 _WRITTEN_AGAIN = 5.0
 # Only the most promising sources are cut into runs, which bounds the time that a compaction takes.
 _CANDIDATE_CHARS_PER_TOKEN = 28
-_SMALL_CALL = 1_000
+_SMALL_CALL = _SAMPLE_CHARS = 1_000
 
 
 class _Run(NamedTuple):
@@ -36,9 +36,13 @@ def excerpts_text(found: Sequence[Source], heat: Heat, visible: str, tokens: flo
     used = {name.encode(): weight for name, weight in heat.used.items()}
     runs = [run for source in _likeliest(found, tokens) for run in _runs(source, heat, used, known)]
     chosen: dict[tuple[int, int], list[_Run]] = {}
+    rates: dict[tuple[int, int], tuple[float, int]] = {}
     for run in sorted(runs, key=lambda run: -run.density):
         key = run.source.spot.key
-        cost = count(run.text) + 3 + (0 if key in chosen else count(_quoted(run.source, "")))
+        if key not in rates:  # One sample prices all the runs of a source.
+            sample = LINE_NUMBER.sub("", run.source.text[:_SAMPLE_CHARS])
+            rates[key] = count(sample) / max(1, len(sample)), count(_quoted(run.source, ""))
+        cost = len(run.text) * rates[key][0] + 4 + (0 if key in chosen else rates[key][1])
         if cost <= tokens:
             chosen.setdefault(key, []).append(run)
             tokens -= cost
@@ -48,7 +52,7 @@ def excerpts_text(found: Sequence[Source], heat: Heat, visible: str, tokens: flo
 
 
 def _likeliest(found: Sequence[Source], tokens: float) -> list[Source]:
-    chars, chosen = min(tokens * _CANDIDATE_CHARS_PER_TOKEN, tokens * 4 + 110_000), set()
+    chars, chosen = min(tokens * _CANDIDATE_CHARS_PER_TOKEN, tokens * 2 + 125_000), set()
     for source in sorted(found, key=lambda source: -source.worth):
         if chars > 0 or (source.spot.part.kind == "call" and len(source.text) < _SMALL_CALL):
             chosen.add(source.spot.key)

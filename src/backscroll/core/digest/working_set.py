@@ -17,7 +17,7 @@ _LEAST_TOKENS = 100
 _COMMANDS_SHARE, _NAMES_SHARE = 0.06, 0.3
 # A bare list of names helps a model far less than it helps a score.
 _NAMES_OF_BUDGET = 0.08
-_OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS = 50, 200_000
+_OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS = 50, 150_000
 
 
 def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], shown: str, tokens: float) -> str:
