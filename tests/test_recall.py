@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from backscroll import Files, InvalidRequestError
+from backscroll import Files, SettingsError
 from backscroll.core.previews import preview
 from kit import histories as h
 from kit import rules
@@ -123,7 +123,7 @@ def test_tools_and_answers(open_chat):
     assert names == ["history_search", "history_read", "history_list", "pin_note"]
     assert chat.answer({"type": "tool_use", "id": "a", "name": "bash", "input": {}}) is None
     assert chat.answer({"type": "text", "text": "Hello"}) is None
-    with pytest.raises(InvalidRequestError, match="unknown tool 'pin'"):
+    with pytest.raises(SettingsError, match="unknown tool 'pin'"):
         chat.tools("chat", include=["pin"])
 
 

@@ -12,10 +12,9 @@ from backscroll.conversation.engine import Engine, check_id
 from backscroll.conversation.options import Options, WireName
 from backscroll.conversation.session import Session
 from backscroll.conversation.turn import Hints, Measure, Turn
-from backscroll.core.recall import OWN_TOOLS
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.jsonio import Json
-from backscroll.recall.specs import SPECS
+from backscroll.recall.specs import SPECS, tool_specs
 from backscroll.wire import WIRES
 from backscroll.wire.refusals import StreamRefusedError
 from backscroll.wire.request import read_request
@@ -90,10 +89,7 @@ class Conversation:
         """The three history tools. `include` adds "pin_note" or "compact_conversation"."""
         if wire not in WIRES:
             raise InvalidRequestError(f"unknown format {wire!r}; the formats are {', '.join(WIRES)}")
-        wanted = {*OWN_TOOLS, *([include] if isinstance(include, str) else include)}
-        if unknown := sorted(wanted - SPECS.keys()):
-            raise InvalidRequestError(f"unknown tool {unknown[0]!r}; the tools are {', '.join(SPECS)}")
-        return [jsonio.plain(WIRES[wire].tool(name, *spec), name) for name, spec in SPECS.items() if name in wanted]
+        return [jsonio.plain(WIRES[wire].tool(*spec), "tool") for spec in tool_specs(include)]
 
     def answer(self, tool_call: Any) -> Json | None:
         """The result for a call to one of our tools, in the call's own format. None for any other call."""

@@ -1,17 +1,14 @@
 """What every framework adapter has: one engine, the tools that it offers, and its conversations by thread id."""
 
 import uuid
-from collections.abc import Iterable
 from typing import Any, Self
 
 from backscroll.conversation import toolbox
 from backscroll.conversation.api import Conversation, attached, cursor_of, session_of
 from backscroll.conversation.engine import Engine
 from backscroll.conversation.options import Options
-from backscroll.core.recall import OWN_TOOLS
-from backscroll.errors import InvalidRequestError, SettingsError
+from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
-from backscroll.recall.specs import SPECS
 from backscroll.recall.tools import Reply
 
 
@@ -39,14 +36,6 @@ def engine_for(options: Options, **replaced: Any) -> Engine:
     """`replaced` are options that the adapter has translated. None leaves one as it was given."""
     merged: Any = dict(options) | {name: value for name, value in replaced.items() if value is not None}
     return Engine(merged)
-
-
-def tool_specs(include: Iterable[str]) -> list[tuple[str, str, Json]]:
-    """The name, description and schema of the history tools, and of the others that `include` names."""
-    wanted = {*OWN_TOOLS, *([include] if isinstance(include, str) else include)}
-    if unknown := sorted(wanted - SPECS.keys()):
-        raise SettingsError(f"include: unknown tool {unknown[0]!r}; the tools are {', '.join(SPECS)}")
-    return [(name, *spec) for name, spec in SPECS.items() if name in wanted]
 
 
 def answer(chat: Conversation, name: str, arguments: Any) -> Reply:

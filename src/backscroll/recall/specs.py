@@ -1,6 +1,9 @@
 """What the model is told about each tool."""
 
-from backscroll.core.recall import LIST, READ, SEARCH
+from collections.abc import Iterable
+
+from backscroll.core.recall import LIST, OWN_TOOLS, READ, SEARCH
+from backscroll.errors import SettingsError
 from backscroll.jsonio import Json
 
 PIN, COMPACT = "pin_note", "compact_conversation"
@@ -57,3 +60,11 @@ SPECS: dict[str, tuple[str, Json]] = {
         _schema([], focus=_text("What the next work is about.")),
     ),
 }
+
+
+def tool_specs(include: Iterable[str]) -> list[tuple[str, str, Json]]:
+    """The name, description and schema of the history tools, and of the others that `include` names."""
+    wanted = {*OWN_TOOLS, *([include] if isinstance(include, str) else include)}
+    if unknown := sorted(wanted - SPECS.keys()):
+        raise SettingsError(f"include: unknown tool {unknown[0]!r}; the tools are {', '.join(SPECS)}")
+    return [(name, *spec) for name, spec in SPECS.items() if name in wanted]

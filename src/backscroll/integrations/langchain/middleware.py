@@ -18,12 +18,13 @@ from backscroll.conversation.api import session_of
 from backscroll.conversation.options import Options
 from backscroll.conversation.turn import Turn
 from backscroll.errors import SettingsError
-from backscroll.integrations.adapter import Adapter, answer, engine_for, tool_specs
+from backscroll.integrations.adapter import Adapter, answer, engine_for
 from backscroll.integrations.bridge import Crossing
 from backscroll.integrations.langchain import deep_agents, models
 from backscroll.integrations.langchain.runs import Runs
 from backscroll.jsonio import Json
 from backscroll.recall.files import Files
+from backscroll.recall.specs import tool_specs
 
 
 class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):

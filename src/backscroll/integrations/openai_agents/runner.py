@@ -12,10 +12,11 @@ from agents.tool import ToolOutputFileContent, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
 from backscroll.conversation.options import Options
-from backscroll.integrations.adapter import Adapter, answer, engine_for, run_name, tool_specs
+from backscroll.integrations.adapter import Adapter, answer, engine_for, run_name
 from backscroll.integrations.openai_agents.model import FittedProvider, fitted
 from backscroll.integrations.openai_agents.runs import Run, current
 from backscroll.jsonio import Json
+from backscroll.recall.specs import tool_specs
 
 
 class BackscrollRunner(Adapter):

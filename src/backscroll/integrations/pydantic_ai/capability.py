@@ -17,11 +17,12 @@ from backscroll.conversation import driver
 from backscroll.conversation.api import session_of
 from backscroll.conversation.options import Options
 from backscroll.conversation.turn import Hints, Turn
-from backscroll.integrations.adapter import Adapter, answer, engine_for, run_name, tool_specs, with_usage
+from backscroll.integrations.adapter import Adapter, answer, engine_for, run_name, with_usage
 from backscroll.integrations.bridge import Bridge, Crossing, Outline, changed_thinking, wants_caching
 from backscroll.integrations.pieces import Piece
 from backscroll.integrations.pydantic_ai import messages
 from backscroll.jsonio import Json
+from backscroll.recall.specs import tool_specs
 from backscroll.wire import WIRES, media
 
 
