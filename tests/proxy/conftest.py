@@ -1,14 +1,10 @@
 import contextlib
 
-import httpx2
 import pytest
 
 from backscroll.proxy.app import Proxy
 from kit.server import Server
 from proxy import rig
-
-# Making one loads the certificates, which takes longer than most of these tests.
-_SSL = httpx2.create_ssl_context()
 
 
 @pytest.fixture
@@ -37,7 +33,7 @@ def serve(stack, store, events):
         app = Proxy(server.url + path, given, **arguments)
         url = stack.enter_context(rig.running(app))
         headers = {"authorization": "Bearer sk-test-key"}
-        client = stack.enter_context(httpx2.Client(base_url=url, headers=headers, timeout=rig.PATIENCE, verify=_SSL))
+        client = stack.enter_context(rig.client(url, headers=headers))
         client.app = app
         return client
 

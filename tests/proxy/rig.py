@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 import subprocess
 import sys
 import threading
@@ -15,6 +16,12 @@ from kit import histories
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
 ID = "x-backscroll-conversation"
 PATIENCE = 60
+
+
+def client(url="", **options):
+    """It loads no certificates, which would take longer than most of these tests."""
+    no_trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx2.Client(base_url=url, timeout=PATIENCE, verify=no_trust, trust_env=False, **options)
 
 
 @contextlib.contextmanager

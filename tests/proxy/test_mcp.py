@@ -3,12 +3,12 @@ import re
 import sys
 from contextlib import closing
 
-import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 
+from backscroll.cli import serve as cli
 from backscroll.conversation.engine import Engine
-from backscroll.proxy import mcp_server
+from backscroll.proxy import mcp_server, serving
 from kit import histories
 from proxy import rig
 from proxy.rig import ID, Agent, long_history
@@ -70,6 +70,7 @@ def test_a_handle_opens_its_own_conversation_and_nothing_else_opens_any(serve, p
     assert FACT in found[1]
     assert "no matches" in missed[1]
     assert all(is_error and "84721" not in text for is_error, text in refused)
+    assert "the same --store as the proxy" in refused[3][1]
 
 
 def test_another_run_of_the_same_task_does_not_hide_the_history(serve, provider, engine):
@@ -95,7 +96,16 @@ def test_a_client_without_the_tools_gets_no_tool_and_no_handle_but_files(serve, 
 def test_http_can_need_a_token_and_refuses_other_sites(engine):
     hello = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     allowed = {"authorization": "Bearer secret", "accept": "application/json, text/event-stream"}
-    with rig.running(mcp_server.over_http(engine, "secret", loopback=True)) as url, httpx2.Client() as client:
+    with rig.running(mcp_server.over_http(engine, "secret", loopback=True)) as url, rig.client() as client:
         changes = [{}, {"authorization": "Bearer wrong"}, {"origin": "http://site.example"}]
         statuses = [client.post(f"{url}/mcp", json=hello, headers=allowed | each).status_code for each in changes]
     assert statuses == [200, 401, 403]
+
+
+def test_a_host_implies_http(store, stack, monkeypatch, capsys):
+    listener = stack.enter_context(serving.listen("127.0.0.1", 0))
+    announced = f"Listening on {serving.url_of(listener)}/mcp\nStore: {store}\n"
+    monkeypatch.setattr(serving, "listen", lambda *_: listener)
+    monkeypatch.setattr(serving, "run", lambda *_: None)
+    cli.mcp(store, host="127.0.0.1")
+    assert capsys.readouterr().out == announced

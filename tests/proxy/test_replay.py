@@ -10,6 +10,7 @@ import openai
 import pytest
 
 from kit.provider import ProviderError
+from proxy import rig
 from proxy.rig import ID
 
 WINDOW = 32_000
@@ -54,7 +55,7 @@ def content_of(events):
 
 def sdk_step(wire, url, stream, headers):
     """The request goes as `extra_body`, which the SDKs send without their slow walk over its types."""
-    options = {"api_key": "k", "max_retries": 0, "default_headers": headers}
+    options = {"api_key": "k", "max_retries": 0, "default_headers": headers, "http_client": rig.client()}
     if wire == "anthropic":
         create = functools.partial(
             anthropic.Anthropic(base_url=url, **options).messages.create, max_tokens=1, messages=[]

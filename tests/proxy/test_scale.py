@@ -1,23 +1,30 @@
-import asyncio
+import contextlib
 import gc
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
 
+from backscroll.cli import serve as cli
 from backscroll.conversation.session import Session
+from backscroll.errors import SettingsError
+from backscroll.proxy import serving
 from backscroll.proxy.callers import Caller
-from backscroll.proxy.fitting import ROUTES, Fitter
+from backscroll.proxy.fitting import Fitter
+from backscroll.proxy.routes import ROUTES
 from kit import histories
 from kit.provider import Provider
-from proxy.rig import ID, PATHS, PATIENCE, Agent, command, event, long_history
+from proxy import rig
+from proxy.rig import ID, PATHS, PATIENCE, Agent, command, event
 from storage.postgres import postgres_url  # noqa: F401
 
 CHAT = PATHS["chat"]
@@ -59,19 +66,21 @@ def test_200_concurrent_streams_finish_whole(serve, upstream):
         for chunk in [*rest, event({"choices": [], "usage": {"prompt_tokens": 20}}), b""]:
             call.chunk(chunk)
 
-    async def ask(url, texts):
-        async with httpx2.AsyncClient(base_url=url, timeout=PATIENCE, limits=httpx2.Limits()) as client:
-            return await asyncio.gather(*(client.post(CHAT, json=saying(text, stream=True)) for text in texts))
+    def ask(text):
+        with contextlib.closing(HTTPConnection("127.0.0.1", port, PATIENCE)) as connection:
+            connection.request("POST", CHAT, json.dumps(saying(text, stream=True)))
+            return connection.getresponse().read()
 
-    upstream.answer, texts = answer, [f"Task {number}" for number in range(200)]
-    responses = asyncio.run(ask(serve(upstream).base_url, texts))
-    assert [response.content for response in responses] == [b"".join(chunks(text)) for text in texts]
+    upstream.answer, texts, port = answer, [f"Task {number}" for number in range(200)], serve(upstream).base_url.port
+    with ThreadPoolExecutor(200) as pool:
+        assert list(pool.map(ask, texts)) == [b"".join(chunks(text)) for text in texts]
 
 
 def test_memory_stays_bounded_over_1000_conversations(serve, upstream):
-    fitter, blocks = Fitter(serve(upstream).app.engine, 10**6), {}
+    fitter, blocks = Fitter(serve(upstream, options={"store": ":memory:"}).app.engine, 10**6), {}
+    work = histories.round_("chat", 1, "ok")
     for number in range(1, 1_001):
-        data = json.dumps(histories.request("chat", long_history("chat", 2, f"Task {number}"))).encode()
+        data = json.dumps(histories.request("chat", [histories.user(f"Task {number}"), *work])).encode()
         fitter.fit(fitter.read(ROUTES["/chat/completions"], Caller("", None), data, "identity"), None, None)
         if number in (300, 1_000):
             gc.collect()
@@ -112,7 +121,8 @@ def test_the_command_listens_on_loopback_and_lets_a_stream_finish_when_stopped(u
 
     upstream.answer = answer
     arguments = ["serve", "--upstream", upstream.url, "--store", store, "--window", 16_000, "--policy", "lean"]
-    with command(*arguments, stderr=subprocess.PIPE) as process, httpx2.Client(base_url=process.url) as client:
+    with command(*arguments, stderr=subprocess.PIPE) as process, rig.client(process.url) as client:
+        assert process.stdout.readline() == f"Store: {store}\n"
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+", process.url)
         with client.stream("POST", f"{CHAT}?key=sk-in-query", json=saying("Hi"), timeout=PATIENCE) as response:
             os.kill(process.pid, signal.SIGTERM)
@@ -122,3 +132,35 @@ def test_the_command_listens_on_loopback_and_lets_a_stream_finish_when_stopped(u
             stopping.set()
             assert response.read() == text * 2
         assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
+
+
+def test_the_command_outgrows_a_low_limit_on_files_and_reports_a_broken_stream_once(upstream, store, stack):
+    def answer(call):
+        call.open_stream()
+        call.chunk(event({"choices": [{"delta": {"content": "hi"}}]}))
+        call.close_connection = True
+
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+
+    upstream.answer, arguments = answer, ["serve", "--upstream", upstream.url, "--store", store, "--window", 16_000]
+    with command(*arguments, stderr=subprocess.PIPE, preexec_fn=few_files) as process:
+        clients = [stack.enter_context(rig.client(process.url)) for _ in range(40)]
+        assert [client.get("/healthz").status_code for client in clients] == [200] * 40
+        with pytest.raises(httpx2.RemoteProtocolError):
+            clients[0].post(CHAT, json=saying("Hi", stream=True))
+        process.terminate()
+        assert (
+            process.stderr.read() == "backscroll: proxy.upstream_failed: the upstream broke off: RemoteProtocolError\n"
+        )
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_the_command_refuses_to_be_its_own_upstream(store, monkeypatch, host):
+    listener = serving.listen("127.0.0.1", 0)
+    port = listener.getsockname()[1]
+    assert not serving.is_reached_by(listener, f"http://{host}:{port + 1}")
+    monkeypatch.setattr(serving, "listen", lambda *_: listener)
+    monkeypatch.setattr(serving, "run", lambda *_: None)
+    with pytest.raises(SettingsError, match="own address"):
+        cli.serve(f"http://{host}:{port}/v1", store=store)

@@ -3,6 +3,7 @@ import json
 import socket
 import threading
 import zlib
+from types import SimpleNamespace
 
 import anthropic
 import httpx2
@@ -12,9 +13,11 @@ import zstandard
 
 from backscroll.conversation.stepping import Stepping
 from backscroll.errors import SettingsError
+from backscroll.proxy.routes import Route, route_of
 from backscroll.proxy.upstream import Upstream
 from kit import histories
 from kit.histories import user
+from proxy import rig
 from proxy.rig import ID, PATHS, PATIENCE, Agent, event, long_history
 
 CHAT = PATHS["chat"]
@@ -30,14 +33,17 @@ CODINGS = {
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_the_official_sdks_run_to_three_times_the_window(serve, provider, events, wire, stream):
+def test_the_official_sdks_run_to_three_times_the_window(serve, provider, events, stack, wire, stream):
     url = str(serve(provider).base_url)
-    sdk = anthropic.Anthropic(base_url=url, api_key="k") if wire == "anthropic" else None
-    sdk = sdk or openai.OpenAI(base_url=f"{url}/v1", api_key="k")
+    options = {"api_key": "k", "http_client": stack.enter_context(rig.client())}
+    sdk = anthropic.Anthropic(base_url=url, **options) if wire == "anthropic" else None
+    sdk = sdk or openai.OpenAI(base_url=f"{url}/v1", **options)
     api = sdk.messages if wire == "anthropic" else sdk.responses if wire == "responses" else sdk.chat.completions
     items = [user("Refactor the billing module.")]
     for number in range(25):
-        response = api.create(**histories.request(wire, items), stream=stream)
+        # As `extra_body`, the history is spared the SDKs' slow walk over its types.
+        short, whole = histories.request(wire, items[:1]), histories.request(wire, items)
+        response = api.create(**short, stream=stream, extra_body=whole)
         if stream and wire == "chat":
             assert [len(chunk.choices) for chunk in response] == [1, 1]
         elif stream:
@@ -187,6 +193,18 @@ def test_an_upstream_that_does_not_answer_is_a_502(serve, upstream):
     assert (response.status_code, response.json()["error"]["type"]) == (502, "api_error")
 
 
+def test_a_failed_connection_says_why(serve, upstream):
+    response = serve(SimpleNamespace(url=upstream.url.replace("http:", "https:"))).post(CHAT, json=HELLO)
+    assert response.status_code == 502
+    assert "ConnectError: [SSL" in response.json()["error"]["message"]
+
+
+def test_an_error_that_comes_with_the_usage_is_not_taken_out_with_it(serve, upstream):
+    whole = TEXT + event({"error": {"message": "overloaded"}, "usage": {"prompt_tokens": 9}})
+    upstream.answer = lambda call: (call.open_stream(), call.chunk(whole), call.chunk(b""))
+    assert serve(upstream).post(CHAT, json=HELLO | {"stream": True}).content == whole
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_an_overflow_is_retried_before_the_client_sees_a_byte(serve, provider, events, wire, stream):
     agent = Agent(serve(provider, options={"window": 100_000}), wire, stream=stream)
@@ -286,11 +304,32 @@ def test_other_routes_and_provider_held_histories_pass_through(serve, upstream):
         ("/api/anthropic", "/v1/messages", "/api/anthropic/v1/messages"),
         ("/v1beta/openai", "/v1/chat/completions", "/v1beta/openai/chat/completions"),
         ("/openai/v1?api-version=1", "/v1/responses", "/openai/v1/responses?api-version=1"),
+        ("/v1?api-version=1", "/v1/responses?api-version=1&a=2", "/v1/responses?api-version=1&a=2"),
+        ("", "/openai/deployments/d/chat/completions", "/openai/deployments/d/chat/completions"),
     ],
 )
 def test_the_upstream_gets_the_url_that_the_client_used_before(serve, upstream, base, path, expected):
-    serve(upstream, base).post(path, json=HELLO | {"input": "Hello"})
+    response = serve(upstream, base).post(path, json=HELLO | {"input": "Hello"})
     assert upstream.calls[0].url.raw_path.decode() == expected
+    assert ID in response.headers
+
+
+@pytest.mark.parametrize(
+    ("path", "route"),
+    [
+        ("//v1//chat/completions/", Route("chat")),
+        ("/api/v1/chat/completions", Route("chat")),
+        ("/openai/responses", Route("responses")),
+        ("/anthropic/v1/messages/count_tokens", Route("anthropic", counts=True)),
+        ("/messages", Route("anthropic")),
+        ("/v1/threads/t1/messages", None),
+        ("/v1/chat/completions/c1", None),
+        ("/v1/responses/r1/cancel", None),
+        ("/v1/completions", None),
+    ],
+)
+def test_a_model_call_is_known_by_the_end_of_its_path(path, route):
+    assert route_of(path) == route
 
 
 def test_a_path_cannot_leave_the_upstreams_url(serve, upstream):
@@ -299,7 +338,16 @@ def test_a_path_cannot_leave_the_upstreams_url(serve, upstream):
 
 
 @pytest.mark.parametrize(
-    "url", ["localhost:8080", "ftp://127.0.0.1", "http://user:key@127.0.0.1", "http://127.0.0.1:port", ""]
+    "url",
+    [
+        "localhost:8080",
+        "ftp://127.0.0.1",
+        "http://user:key@127.0.0.1",
+        "http://127.0.0.1:port",
+        "",
+        "http://127.0.0.1:99999",
+        "http://127.0.0.1/v1/chat/completions",
+    ],
 )
 def test_a_wrong_upstream_is_refused_at_the_start(url):
     with pytest.raises(SettingsError, match=r"^upstream: "):

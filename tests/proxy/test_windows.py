@@ -1,5 +1,6 @@
 import pytest
 
+from backscroll.proxy import windows
 from proxy.rig import Agent
 
 LLAMA = {"/props": {"default_generation_settings": {"n_ctx": 9_000}}, "/v1/models": {"data": [{"id": "scripted"}]}}
@@ -31,3 +32,12 @@ def test_a_server_that_is_still_loading_is_asked_again(serve, upstream, events):
     upstream.answer = lambda call: call.reply(LLAMA.get(call.path, {}))
     agent.send()
     assert events.of("context.status")[-1]["budget"] == 8_000
+
+
+def test_a_known_window_outlasts_a_server_that_restarts(serve, upstream, events, monkeypatch):
+    monkeypatch.setattr(windows, "_FRESH_SECONDS", -1)
+    agent = Agent(serve(upstream, options={"window": None}))
+    for status, pages in [(200, LLAMA), (503, {}), (503, {}), (200, {})]:
+        upstream.answer = lambda call, status=status, pages=pages: call.reply(pages.get(call.path, {}), status)
+        assert agent.post().status_code == status
+    assert [each["budget"] for each in events.of("context.status")] == [8_000] * 4

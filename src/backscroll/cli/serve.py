@@ -13,14 +13,13 @@ from backscroll.conversation.options import Options, configure
 from backscroll.conversation.rehearsal import keeping
 from backscroll.errors import SettingsError
 
-HostOption = Annotated[str, typer.Option(help="The address to listen on.")]
-_TOKEN = "BACKSCROLL_TOKEN"
+_HOST, _TOKEN = "127.0.0.1", "BACKSCROLL_TOKEN"
 
 
 def serve(
     upstream: Annotated[str, typer.Option(help="The base URL that the client used before.")],
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes any free port.")] = 8_787,
-    host: HostOption = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = _HOST,
     store: StoreOption = None,
     window: WindowOption = None,
     policy: PolicyOption = None,
@@ -41,8 +40,11 @@ def serve(
     tenancy, token = Tenancy(tenant_header, single_user), os.environ.get(_TOKEN)
     with serving.listen(host, port) as listener:
         proxy = Proxy(upstream, options, tenancy=tenancy, shadow=shadow, max_body=max_body_mb * 2**20, token=token)
+        if serving.is_reached_by(listener, upstream):
+            proxy.engine.close()
+            raise SettingsError("upstream: that is this proxy's own address; give the URL that the client used before")
         url = serving.url_of(listener)
-        say(f"Listening on {url} (OpenAI clients: {url}/v1)")
+        say(f"Listening on {url} (OpenAI clients: {url}/v1)\nStore: {proxy.engine.store.location}")
         serving.run(proxy, listener)
 
 
@@ -50,7 +52,7 @@ def mcp(
     store: StoreOption = None,
     http: Annotated[bool, typer.Option("--http", help="Serve HTTP at /mcp, not standard input and output.")] = False,
     port: Annotated[int | None, typer.Option(min=0, max=65_535, help="Implies --http. Default: 8788.")] = None,
-    host: HostOption = "127.0.0.1",
+    host: Annotated[str | None, typer.Option(help=f"Implies --http. Default: {_HOST}.")] = None,
 ) -> None:
     """Offer the history tools over MCP, for agents behind a proxy on the same store."""
     import asyncio
@@ -58,11 +60,11 @@ def mcp(
     from backscroll.proxy import mcp_server, serving
 
     with closing(Engine(keeping(configure(Options(store=store))))) as engine:
-        if not http and port is None:
+        if not http and port is None and host is None:
             return asyncio.run(mcp_server.over_stdio(engine))
-        with serving.listen(host, 8_788 if port is None else port) as listener:
+        with serving.listen(host or _HOST, 8_788 if port is None else port) as listener:
             app = mcp_server.over_http(engine, os.environ.get(_TOKEN), loopback=serving.is_loopback(listener))
-            say(f"Listening on {serving.url_of(listener)}/mcp")
+            say(f"Listening on {serving.url_of(listener)}/mcp\nStore: {engine.store.location}")
             return serving.run(app, listener)
 
 

@@ -20,7 +20,8 @@ from backscroll.errors import StoreError
 from backscroll.proxy.callers import Tenancy
 from backscroll.proxy.errors import RefusedError, too_large
 from backscroll.proxy.exchange import Exchange, Services, relay
-from backscroll.proxy.fitting import ROUTES, Fitter, Route
+from backscroll.proxy.fitting import Fitter
+from backscroll.proxy.routes import Route, route_of
 from backscroll.proxy.serving import is_authorised
 from backscroll.proxy.upstream import Upstream, end_to_end
 from backscroll.proxy.windows import Windows
@@ -63,7 +64,7 @@ class Proxy:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, has_begun = Request(scope, receive), False
-        route = ROUTES.get(scope["path"].removeprefix("/v1").rstrip("/")) if request.method == "POST" else None
+        route = route_of(scope["path"]) if request.method == "POST" else None
         anthropic = route.wire == "anthropic" if route else "anthropic-version" in request.headers
 
         async def sending(message: Message) -> None:
@@ -77,8 +78,9 @@ class Proxy:
         except RefusedError as error:
             await error.response(anthropic=anthropic)(scope, receive, send)
         except httpx2.HTTPError as error:
-            # Only the kind of error, since its words may quote a header.
-            message = f"the upstream {'broke off' if has_begun else 'did not answer'}: {type(error).__name__}"
+            # Once it is connected, an error's words may quote a header.
+            cause = type(error).__name__ + (f": {error}" if isinstance(error, httpx2.ConnectError) else "")
+            message = f"the upstream {'broke off' if has_begun else 'did not answer'}: {cause}"
             deliver(self.engine.config.listeners, warning("proxy.upstream_failed", message))
             # A reply that has begun is left unfinished, so that the client cannot take it for whole.
             if not has_begun:

@@ -17,8 +17,9 @@ from backscroll.jsonio import Json
 from backscroll.proxy import codings
 from backscroll.proxy.callers import CONVERSATION_HEADER, Tenancy, credentials
 from backscroll.proxy.errors import RefusedError
-from backscroll.proxy.fitting import Arrived, Fitted, Fitter, Route
+from backscroll.proxy.fitting import Arrived, Fitted, Fitter
 from backscroll.proxy.replies import Reply
+from backscroll.proxy.routes import Route
 from backscroll.proxy.upstream import Headers, Upstream, end_to_end
 from backscroll.proxy.windows import Windows
 from backscroll.telemetry.events import deliver, logger, warning

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import weakref
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from backscroll import jsonio
 from backscroll.conversation import driver
@@ -20,23 +20,9 @@ from backscroll.log.branch import request_of
 from backscroll.proxy import codings
 from backscroll.proxy.bodies import Bodies, History
 from backscroll.proxy.callers import Caller
+from backscroll.proxy.routes import Route
 from backscroll.wire import WIRES
 from backscroll.wire.request import Request, read_request
-
-
-class Route(NamedTuple):
-    wire: str
-    counts: bool = False
-
-
-ROUTES = {
-    "/chat/completions": Route("chat"),
-    "/responses": Route("responses"),
-    "/responses/compact": Route("responses"),
-    "/responses/input_tokens": Route("responses", counts=True),
-    "/messages": Route("anthropic"),
-    "/messages/count_tokens": Route("anthropic", counts=True),
-}
 
 
 @dataclass(frozen=True)

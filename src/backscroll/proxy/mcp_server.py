@@ -84,7 +84,8 @@ def _run(engine: Engine, name: str, arguments: Json) -> str:
     if found is None:
         raise NotFoundError(
             "no conversation has this handle. Copy it from the notice or from a placeholder; "
-            "if there is neither, nothing has left the context yet"
+            "if there is neither, nothing has left the context yet. If it is exact, tell the user that "
+            "`backscroll mcp` needs the same --store as the proxy, or that the conversation was deleted"
         )
     cursor = Cursor(session := engine.session(found.name))
     with session.lock:

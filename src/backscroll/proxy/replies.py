@@ -104,7 +104,7 @@ class Reply:
         kind = field_of(event, "type")
         self._is_opening &= kind in OPENING
         self._is_closing |= kind in CLOSING or data == _DONE
-        return bool(field_of(event, "choices")) or field_of(event, "usage") is None
+        return bool(field_of(event, "choices") or error_in(event)) or field_of(event, "usage") is None
 
     def _note(self, event: Any) -> None:
         self._usage |= usage_fields(event)

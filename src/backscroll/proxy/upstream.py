@@ -1,5 +1,6 @@
 """The one server that the proxy talks to. Nothing in a request can choose another."""
 
+import ssl
 from collections.abc import AsyncIterator, Collection, Iterable
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -9,6 +10,7 @@ from starlette.requests import Request
 from backscroll.errors import SettingsError
 from backscroll.proxy.callers import CONVERSATION_HEADER
 from backscroll.proxy.errors import RefusedError
+from backscroll.proxy.routes import route_of
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -25,12 +27,16 @@ class Upstream:
             self._url = httpx2.URL(url)
         except httpx2.InvalidURL as error:
             raise SettingsError(f"upstream: {error}") from None
-        if self._url.scheme not in ("http", "https") or not self._url.host:
+        if self._url.scheme not in ("http", "https") or not self._url.host or (self._url.port or 0) > 65_535:
             raise SettingsError("upstream: expected a URL such as http://127.0.0.1:8080/v1")
         if self._url.userinfo:
             raise SettingsError("upstream: the URL may not hold a credential; each client sends its own")
+        if route_of(self._url.path):
+            raise SettingsError("upstream: give the base URL, such as http://127.0.0.1:8080/v1, and not one endpoint's")
         self._base = self._url.raw_path.partition(b"?")[0].rstrip(b"/")
         self._client = httpx2.AsyncClient(
+            # Loading the certificates is slow, and plain HTTP needs none.
+            verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4),
             # One tenant's cookies are not ours to keep.
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
@@ -43,7 +49,8 @@ class Upstream:
             base = base.removesuffix(b"/v1")
         elif base and not anthropic and path.startswith(b"/v1/"):
             path = path.removeprefix(b"/v1")
-        query = b"&".join(filter(None, (self._url.query, query)))
+        fixed = [pair for pair in self._url.query.split(b"&") if pair not in query.split(b"&")]
+        query = b"&".join(filter(None, (*fixed, query)))
         return self._url.copy_with(raw_path=base + path + (b"?" + query if query else b""))
 
     async def send(

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
+from dataclasses import dataclass
 from typing import Any
 
 import httpx2
@@ -17,30 +18,38 @@ _REMEMBERED = 1_024
 _WINDOW_KEYS = ("max_model_len", "max_input_tokens", "context_length", "context_window")
 
 
+@dataclass
+class _Answer:
+    window: int | None = None  # It outlasts a server that is down, since a guess in its place could force a compaction.
+    expiry: float = 0
+    asking: asyncio.Task[None] | None = None
+
+
 class Windows:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self._answers: OrderedDict[tuple[str, str], tuple[float, asyncio.Task[int | None]]] = OrderedDict()
+        self._answers: OrderedDict[tuple[str, str], _Answer] = OrderedDict()
 
     async def of(self, model: str, tenant: str, headers: list[tuple[str, str]], *, anthropic: bool) -> int | None:
         """Each tenant asks for itself, since the answer may depend on the credential."""
         key = (tenant, model[:200])
-        expiry, answer = self._answers.get(key, (0, None))
-        if answer is None or time.monotonic() > expiry:
-            answer = asyncio.create_task(self._ask(model, headers, anthropic, answer))
-            self._answers[key] = (time.monotonic() + _FRESH_SECONDS, answer)
+        answer = self._answers.setdefault(key, _Answer())
         self._answers.move_to_end(key)
         if len(self._answers) > _REMEMBERED:
             self._answers.popitem(last=False)
-        try:
-            return await asyncio.shield(answer)
-        except httpx2.HTTPError:  # The server may not be up yet, so the next request asks again.
-            self._answers.pop(key, None)
-            return None
+        if answer.asking is None or time.monotonic() > answer.expiry:
+            answer.expiry = time.monotonic() + _FRESH_SECONDS
+            answer.asking = asyncio.create_task(self._renew(answer, model, headers, anthropic))
+        await asyncio.shield(answer.asking)
+        return answer.window
 
-    async def _ask(
-        self, model: str, headers: list[tuple[str, str]], anthropic: bool, earlier: asyncio.Task[int | None] | None
-    ) -> int | None:
+    async def _renew(self, answer: _Answer, model: str, headers: list[tuple[str, str]], anthropic: bool) -> None:
+        try:
+            answer.window = await self._ask(model, headers, anthropic) or answer.window
+        except httpx2.HTTPError:  # The server may not be up yet, so the next request asks again.
+            answer.asking = None
+
+    async def _ask(self, model: str, headers: list[tuple[str, str]], anthropic: bool) -> int | None:
         async def get(path: bytes) -> Any:
             try:
                 url = self._upstream.url(path, anthropic=anthropic)
@@ -54,10 +63,7 @@ class Windows:
         listed = field_of(await get(b"/v1/models"), "data")
         models = [each for each in listed if field_of(each, "id") == model] if isinstance(listed, list) else []
         window = _first_size([field_of(each, key) for each in models for key in _WINDOW_KEYS])
-        window = window or _first_size(
-            [field_of(field_of(await get(b"/props"), "default_generation_settings"), "n_ctx")]
-        )
-        return window or (await earlier if earlier else None)
+        return window or _first_size([field_of(field_of(await get(b"/props"), "default_generation_settings"), "n_ctx")])
 
 
 def _first_size(values: list[Any]) -> int | None:
