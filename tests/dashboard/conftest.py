@@ -1,14 +1,14 @@
+import logging
 import os
 import shutil
-import subprocess
-import sys
 import threading
 
-import httpx2
 import pytest
 
+from backscroll.cli.main import main
 from backscroll.dashboard.app import Dashboard
 from backscroll.dashboard.guard import Access
+from proxy import rig
 
 
 @pytest.fixture(scope="session")
@@ -31,25 +31,28 @@ def serve(store):
 
     def start(**access):
         dashboard = Dashboard(store, 0, Access(**access))
-        thread = threading.Thread(target=dashboard.run, daemon=True)
-        thread.start()
-        running.append((dashboard, thread, httpx2.Client(base_url=dashboard.url, trust_env=False, timeout=60)))
-        return running[-1][2]
+        threading.Thread(target=dashboard.run, daemon=True).start()
+        running.append((dashboard, rig.client(dashboard.url)))
+        return running[-1][1]
 
     yield start
-    for dashboard, thread, client in running:
+    for dashboard, client in running:
         client.close()
-        dashboard.stop()
-        thread.join()
+        dashboard.stop()  # It then sleeps for a fifth of a second, which no test need wait for.
 
 
 @pytest.fixture
-def command(store):
+def command(store, monkeypatch, capsys):
+    """Runs `backscroll` in this process."""
+    monkeypatch.setattr(logging.getLogger("backscroll"), "handlers", [])
+
     def run(*arguments, code=0):
-        line = [sys.executable, "-m", "backscroll", *map(str, arguments), "--store", store]
-        done = subprocess.run(line, capture_output=True, text=True, check=False, timeout=120)
-        assert done.returncode == code, done.stderr
-        assert "Traceback" not in done.stderr
-        return done.stderr if code else done.stdout
+        monkeypatch.setattr("sys.argv", ["backscroll", *map(str, arguments), "--store", store])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        assert ended.value.code == code, printed.err
+        return printed.err if code else printed.out
 
     return run

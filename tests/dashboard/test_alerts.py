@@ -99,11 +99,12 @@ def test_a_healthy_run_raises_nothing(run, open_chat, events):
     assert raised(events) == []
 
 
-def test_doctor_names_the_alert_and_its_setting(open_chat, command):
+def test_doctor_and_the_log_name_the_alert_and_its_setting(open_chat, command, caplog):
     Agent(open_chat("well")).work(3)
     repeated_call(open_chat, sick=True)
     (alert,) = json.loads(command("doctor", "--json"))["alerts"]
     assert (alert["conversation"], alert["alert"], alert["refs"]) == ("test", "repeated_call", ["m84", "m3"])
+    assert caplog.messages == [f"alert: {alert['message']} {alert['advice']} (conversation 'test')"]
     assert f"Setting: {alert['setting']}" in command("doctor", "test")
     assert command("doctor", "well") == "No alerts and no warnings in 1 conversation.\n"
     assert "there is no conversation" in command("doctor", "other", code=1)

@@ -16,22 +16,28 @@ MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ra
 expect.set_options(timeout=30_000)
 
 
-@pytest.fixture
-def page(program, store):
+@pytest.fixture(scope="module")
+def browser(program):
     chromium = program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser, store):
     line = [sys.executable, "-m", "backscroll", "ui", "--store", store, "--port", "0"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
-            url = server.stdout.readline().split()[-1]
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
-                opened, faults = browser.new_page(), []
+            with browser.new_page() as opened:
+                url, faults = server.stdout.readline().split()[-1], []
                 opened.on("pageerror", faults.append)
                 opened.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
                 opened.goto(url)
                 yield opened
                 server.send_signal(signal.SIGINT)
                 expect(opened.locator("#live")).to_have_text("Offline")
+                opened.get_by_role("link", name="Backscroll", exact=True).click()
+                expect(opened.get_by_role("alert")).to_contain_text("The server does not answer")
             assert (faults, server.communicate(timeout=30)[1], server.returncode) == ([], "", 0)
         finally:
             server.kill()
@@ -72,6 +78,32 @@ def test_from_the_overview_to_an_original_with_live_updates(page, open_chat):
     page.goto(page.url.split("#")[0] + "#/step?id=test&step=99")
     expect(page.get_by_role("alert")).to_contain_text("there is no step 99")
 
+    keeps_the_readers_place(page, agent)
+
+
+def keeps_the_readers_place(page, agent):
+    page.goto(page.url.split("#")[0] + "#/step?id=test&step=33")
+    page.get_by_role("link", name="Next").focus()
+    for step in (34, 35):
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text(f"Step {step} of 35")
+    expect(page.locator("h1")).to_be_focused()
+    expect(page.locator("pre.folded a").first).to_have_attribute("tabindex", "-1")
+
+    more = page.locator(".item").last.get_by_role("button")
+    more.press("Enter")
+    agent.work()
+    expect(page.locator("h1")).to_have_text("Step 35 of 36")
+    expect(more).to_have_text("Show less")
+    expect(more).to_be_focused()
+
+    reference = page.locator(".item-head a").last
+    reference.click()
+    expect(page.locator("h1")).to_have_text("m69")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Step 35 of 36")
+    expect(reference).to_be_in_viewport()
+
 
 def test_text_stays_text_and_fits_a_narrow_screen(page, open_chat):
     page.set_viewport_size({"width": 390, "height": 800})
@@ -91,6 +123,8 @@ def test_text_stays_text_and_fits_a_narrow_screen(page, open_chat):
     expect(page.locator(".finding")).to_contain_text("Call repeated after eviction")
     page.locator(".name a").click()
     check("a/b?c#")
+    expect(page.locator(".chart .caption")).to_be_visible()
+    assert page.locator(".chart .caption").evaluate("text => text.getBoundingClientRect().right") < 390 - 26
     page.get_by_role("link", name="Latest step").click()
     check("Step 3")
     page.locator(".item.changed .item-head a").last.click()

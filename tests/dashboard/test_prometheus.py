@@ -7,13 +7,13 @@ import subprocess
 import time
 from pathlib import Path
 
-import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from backscroll import Policy
 from backscroll.telemetry.metrics import Metrics
 from kit import histories as h
 from kit.histories import Agent
+from proxy import rig
 
 GRAFANA = Path(__file__).parents[2] / "docs/grafana.json"
 SUMMARY = "The agent read several source files about the cache, the index and the workers, and changed nothing."
@@ -66,7 +66,7 @@ def test_prometheus_scrapes_it_and_answers_every_panel(program, open_chat, serve
                 said = log.read_text()
                 if "ready to receive" in said and (address := re.search(r"address=(127.0.0.1:[1-9]\d+)", said)):
                     agent.work(5)
-                    with httpx2.Client(base_url=f"http://{address[1]}", trust_env=False, timeout=60) as client:
+                    with rig.client(f"http://{address[1]}") as client:
                         waiting = [query for query in waiting if not answered(client, query)]
         finally:
             server.kill()

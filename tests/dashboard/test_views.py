@@ -99,6 +99,21 @@ def test_each_trigger_is_marked_and_a_refused_request_is_free(open_chat, events,
     assert detail["cost"]["dollars"] == pytest.approx(billed(events))
 
 
+def test_attempts_that_failed_are_free_and_change_no_other_figure(open_chat, serve, command):
+    Agent(open_chat("smooth"), model=MODEL).work(35)
+    agent = Agent(open_chat(), model=MODEL)
+    for _ in range(35):
+        agent.chat.prepare(agent.request)
+        agent.work()
+    client = serve()
+    smooth, rough = get(client, "conversation", id="smooth"), get(client, "conversation")
+    assert (rough["steps"], rough["compactions"], rough["estimated_steps"]) == (70, 1, 0)
+    assert rough["cost"] == pytest.approx(smooth["cost"], rel=0.01)
+    assert rough["unmanaged"] == pytest.approx(smooth["unmanaged"], rel=0.01)
+    assert rough["listed"][0]["cache_break"] == pytest.approx(smooth["listed"][0]["cache_break"], rel=0.1)
+    assert ["No answer was seen" in command("show", "test", "--step", step) for step in (1, 2)] == [True, False]
+
+
 def test_a_fork_does_not_pay_again_for_the_steps_that_it_copied(open_chat, events, store, serve):
     Agent(open_chat(), model=MODEL).work(5)
     opened = open_store(store)
@@ -155,9 +170,21 @@ def test_a_store_that_appears_later_and_a_deleted_conversation(open_chat, store,
     assert get(client, "conversation")["steps"] == 1
 
 
-@pytest.mark.parametrize(
-    ("address", "status"),
-    [
+def test_a_store_that_is_deleted_and_made_again_is_followed(open_chat, store, serve):
+    client = serve()
+    for steps in (3, 1):
+        with open_chat() as chat:
+            Agent(chat).work(steps)
+        assert get(client, "conversation")["steps"] == steps
+        for path in Path(store).parent.glob("store.db*"):
+            path.unlink()
+    assert get(client, "overview")["exists"] is False
+
+
+def test_bad_input_gets_a_clear_error(open_chat, serve):
+    Agent(open_chat()).work(2)
+    client = serve()
+    for address, status in [
         ("step?id=test&step=0", 404),
         ("step?id=test&step=3", 404),
         ("step?id=test&step=-1", 400),
@@ -165,12 +192,9 @@ def test_a_store_that_appears_later_and_a_deleted_conversation(open_chat, store,
         ("reference?id=test&ref=m99", 404),
         ("search?id=test&q=(&mode=regex", 400),
         ("search?id=other&q=a", 404),
-    ],
-)
-def test_bad_input_gets_a_clear_error(open_chat, serve, address, status):
-    Agent(open_chat()).work(2)
-    response = serve().get(f"/api/{address}")
-    assert (response.status_code, list(response.json())) == (status, ["error"])
+    ]:
+        response = client.get(f"/api/{address}")
+        assert (response.status_code, list(response.json())) == (status, ["error"]), address
 
 
 def test_the_status_stream_follows_one_conversation(open_chat, events, serve):

@@ -10,14 +10,16 @@ _ORIGINAL_CHARS = 2_000
 
 def step_lines(step: Json) -> Iterator[str]:
     """Quoted text has a bar before each line, so that it cannot pose as a heading."""
-    status = step["status"]
+    status, model = step["status"], f", model {one_line(step['model'], 80)}" if step["model"] else ""
     yield (
-        f"Step {step['step']:,}, model {one_line(step['model'], 80)}: {status['used']:,} of {status['budget']:,} "
+        f"Step {step['step']:,}{model}: {status['used']:,} of {status['budget']:,} "
         f"tokens ({status['state']}); the whole history would take {step['unmanaged']:,}"
     )
     yield ", ".join(f"{name} {tokens:,}" for name, tokens in step["makeup"].items())
     if step["refused"]:
         yield "The provider refused this request."
+    if step["retried"]:
+        yield "No answer was seen, and the next step sent this request again."
     for event in step["events"]:
         if event["type"] == "compaction.after":
             sizes = f"{event['tokens_before']:,} -> {event['tokens_after']:,} tokens"

@@ -38,7 +38,9 @@ class Reader:
 
     def __init__(self, location: str | None) -> None:
         self._given = location or str(default_path())
+        self._is_file = re.search(r"://|=|^postgres(ql)?:", self._given) is None
         self._store: Store | None = None
+        self._file: tuple[int, int] | None = None
         self._lock = threading.RLock()
         self._all: dict[str, tuple[Statistics, Json]] = {}
         self._opened: OrderedDict[str, Opened] = OrderedDict()
@@ -49,13 +51,27 @@ class Reader:
 
     @property
     def store(self) -> Store | None:
-        if self._store is None:
+        if self._is_out_of_date():
             with self._lock:
-                # Whatever may be meant for a server is opened at once, so that a mistake in it is reported.
-                is_file = re.search(r"://|=|^postgres(ql)?:", self._given) is None
-                if self._store is None and (not is_file or os.path.exists(os.path.expanduser(self._given))):
-                    self._store = open_store(self._given, create=False)
+                if self._is_out_of_date():
+                    self.close()
+                    self._opened.clear()
+                    self._store, self._file, self._measured = None, self._file_now(), 0.0
+                    # Whatever may be meant for a server is opened at once, so that a mistake in it is reported.
+                    if self._file or not self._is_file:
+                        self._store = open_store(self._given, create=False)
         return self._store
+
+    def _is_out_of_date(self) -> bool:
+        return self._store is None or self._file != self._file_now()
+
+    def _file_now(self) -> tuple[int, int] | None:
+        """An open connection would go on reading a file that was deleted or replaced."""
+        try:
+            status = os.stat(os.path.expanduser(self._given)) if self._is_file else None
+        except OSError:
+            return None
+        return (status.st_dev, status.st_ino) if status else None
 
     def close(self) -> None:
         if self._store:

@@ -1,9 +1,10 @@
 """Prices a conversation's steps, and the same steps with their whole history."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from backscroll.jsonio import Json
 from backscroll.log.timeline import Moment
 from backscroll.tokens.models import cost
 from backscroll.wire.usage import Usage
@@ -76,6 +77,7 @@ class Bill:
     _sent: int = 0
     _whole: int = 0
     _hit: float = 1.0  # How much of an unchanged prefix the provider last had in its cache.
+    _unpaid: Json | None = None  # A compaction whose request failed. The retry pays for its cache break.
 
     @property
     def saving(self) -> Cost:
@@ -93,25 +95,29 @@ class Bill:
             self.cost, self.summaries = self.cost.plus(spent), self.summaries.plus(spent)
         if moment.refused:
             return Charge(Cost(), Cost())
-        compaction, usage = moment.compaction, self._usage(moment)
+        compaction = moment.compaction or self._unpaid
+        self._unpaid = compaction if moment.retried else None
+        if moment.retried:
+            return Charge(Cost(), replace(self).add(replace(moment, is_repeated=False)).cache_break)
+        usage = self._usage(moment, compacted=bool(compaction))
         spent, lost = price(step.model, usage), Cost()
         if compaction:
             lost = spent.plus(price(step.model, self._unbroken(usage, compaction["tokens_before"])), -1)
         elif self._sent:
             self._hit = min(1.0, usage.cached / min(self._sent, usage.input))
-        whole = self._with_whole_history(moment, usage)
+        whole = self._with_whole_history(moment, usage, compacted=bool(compaction))
         self.cost, self.unmanaged = self.cost.plus(spent), self.unmanaged.plus(price(step.model, whole))
         self._sent, self._whole = usage.input, whole.input
         return Charge(spent, lost)
 
-    def _usage(self, moment: Moment) -> Usage:
+    def _usage(self, moment: Moment, *, compacted: bool) -> Usage:
         if usage := moment.usage:
             self.input_tokens += usage.input
             self.cached_tokens += usage.cached
             return usage
         self.estimated_steps += 1
         step = moment.step
-        shared = round((step.system + step.tools) * moment.scale) if moment.compaction else step.used
+        shared = round((step.system + step.tools) * moment.scale) if compacted else step.used
         return Usage(max(1, step.used), min(self._sent, shared))
 
     def _unbroken(self, usage: Usage, tokens_before: int) -> Usage:
@@ -120,9 +126,9 @@ class Bill:
         regained = max(0, round(old * self._hit) - usage.cached)
         return Usage(usage.input, usage.cached + regained, max(0, usage.written - regained), usage.output)
 
-    def _with_whole_history(self, moment: Moment, usage: Usage) -> Usage:
+    def _with_whole_history(self, moment: Moment, usage: Usage, *, compacted: bool) -> Usage:
         total = max(1, usage.input + moment.withheld)
-        if moment.compaction:
+        if compacted:
             cached = max(usage.cached, round(self._whole * self._hit))
         else:
             cached = usage.cached + round((self._whole - self._sent) * self._hit)

@@ -70,6 +70,7 @@ def inspect_step(log: Log, moment: Moment) -> Json:
         "unmanaged": moment.unmanaged,
         "usage": moment.usage._asdict() if moment.usage else None,
         "refused": moment.refused,
+        "retried": moment.retried,
         "events": list(moment.events),
         "left": {"first": f"m{left[0]}", "last": f"m{left[-1]}", "count": len(left)} if left else None,
         "system": [_text_of(each) for each in system if each],

@@ -24,6 +24,7 @@ class Moment:
     usage: Usage | None = None
     events: tuple[Json, ...] = ()
     summaries: tuple[SummaryNote, ...] = ()
+    is_repeated: bool = False  # The next step is the same request.
 
     def event(self, kind: str) -> Json | None:
         return next((event for event in self.events if event["type"] == kind), None) if self.events else None
@@ -35,6 +36,11 @@ class Moment:
     @property
     def refused(self) -> bool:
         return self.usage is None and bool(self.event("overflow") or self.event("thinking.stripped"))
+
+    @property
+    def retried(self) -> bool:
+        """No answer was seen, and the client asked again, as after a rate limit or an outage."""
+        return self.is_repeated and self.usage is None and not self.refused
 
     @property
     def scale(self) -> float:
@@ -80,6 +86,8 @@ class Timeline:
             if kind == "step":
                 self.count += 1
                 step = step_of(record)
+                if moments:
+                    moments[-1].is_repeated = _asked(moments[-1].step) == _asked(step)
                 moments.append(Moment(self.count, step, _withheld(step, moments[-1] if moments else None)))
             elif kind == "usage":
                 self._measure(Report(*jsonio.loads(record.body)))
@@ -93,6 +101,10 @@ class Timeline:
             if moment.step.seq == report.step:
                 moment.usage = Usage(*report.usage)
                 return
+
+
+def _asked(step: Step) -> tuple[int, str, str]:
+    return step.tip, step.model, step.preamble
 
 
 def _withheld(step: Step, before: Moment | None) -> int:

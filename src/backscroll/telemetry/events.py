@@ -11,7 +11,9 @@ logger = logging.getLogger("backscroll")
 
 def deliver(listeners: Iterable[Listener], event: Json) -> None:
     if event.get("level") == "warning":
-        logger.warning("%s: %s", event["type"], event["message"])
+        # One process may serve many conversations, and its log may be all that anyone reads.
+        where = f"(conversation {event['conversation']!r})" if event.get("conversation") else None
+        logger.warning("%s: %s", event["type"], " ".join(filter(None, (event["message"], event.get("advice"), where))))
     for listener in listeners:
         try:
             listener(dict(event))

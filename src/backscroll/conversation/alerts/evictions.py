@@ -16,7 +16,10 @@ _COSTLY = 1_000  # A shorter result, in characters, is as cheap to fetch again a
 _CONTENT = 200  # A shorter result is an error or a status, not the text of a file.
 _PROOF = 30  # A model cannot guess this many characters.
 _ENTRY = re.compile(r"\bm(\d{1,9})\b")
-_OFFER_TOOLS = "Add chat.tools(...) to the request's tools, or set files, so that the model can read originals back."
+_OFFER_TOOLS = (
+    "Let the model read originals back: add chat.tools(...) to the request's tools, or set files. "
+    "Behind the proxy, give the agent `backscroll mcp`, or pass --files."
+)
 
 
 class _Place(NamedTuple):

@@ -61,7 +61,7 @@ def cache_falling(recent: Sequence[Moment]) -> Alert | None:
     was, now = (min(1.0, median(hits)) for hits in ([h[0] for h in earlier if h[0] >= _WARM], [h[0] for h in latest]))
     message = f"The cached share of what was sent before fell from {was:.0%} to {now:.0%}"
     if sum(before.preamble != after.preamble for _, before, after in latest) * 2 > _RUN:
-        advice = "Keep them the same between steps, and put what changes in chat.state."
+        advice = "Keep them the same between steps, and put what changes in chat.state or in the newest message."
         return Alert("cache_falling", f"{message}: the system prompt or the tools keep changing.", "state", advice)
     if median(after.time - before.time for _, before, after in latest) > _CACHE_SECONDS:
         advice = "Ask the provider for a longer-lived cache, or lower policy.trigger so that a miss costs less."

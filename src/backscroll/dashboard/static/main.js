@@ -9,6 +9,7 @@ import { step } from "./step.js";
 const PAGES = { overview, conversation, step, reference, search };
 const LIVE_PAGES = ["overview", "conversation"];
 const main = document.querySelector("main"), live = document.querySelector("#live"), form = document.querySelector("#search");
+const places = new Map();
 let latest = 0, loading = 0, stale = false, pressed = false, changes = null;
 
 function route() {
@@ -19,7 +20,8 @@ function route() {
 }
 
 async function build({ page, asked }) {
-  const response = await fetch(`api/${page}?${query(asked)}`);
+  const response = await fetch(`api/${page}?${query(asked)}`).catch(() => null);
+  if (!response) throw new Error("The server does not answer. Is backscroll ui still running?");
   const isJson = response.headers.get("content-type") === "application/json";
   if (!response.ok) throw new Error(isJson ? (await response.json()).error : await response.text());
   return PAGES[page](await response.json(), asked);
@@ -28,16 +30,28 @@ async function build({ page, asked }) {
 const failure = (error) =>
   h("section.card.empty", { role: "alert" }, h("h1", null, "This cannot be shown"), h("p.muted", null, error.message), link("overview", {}, "Back to the overview"));
 
-async function show() {
+// The keyboard stays on the control that it was on, or on its like in the new page, so that Enter pages through steps.
+function refocus(old) {
+  const likes = [...main.querySelectorAll(old.localName)].filter((each) => each.className === old.className);
+  const same = old.isConnected ? old : likes.find((each) => each.href === old.href && each.textContent === old.textContent);
+  const next = same ?? (old.matches(".controls *, .choices *") && likes.find((each) => each.textContent === old.textContent));
+  (next || main.querySelector("h1")).focus({ preventScroll: true });
+}
+
+async function show({ again = false } = {}) {
   const mine = ++latest;
   loading++;
   const content = await build(route()).catch(failure);
   loading--;
   if (mine !== latest) return false;
-  const focused = main.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = main.contains(document.activeElement) && document.activeElement;
+  // A step's items never change, and the reader may have unfolded some.
+  const items = again && main.querySelector(".items"), top = scrollY;
   main.replaceChildren(...nodes([content]));
+  if (items) main.querySelector(".items")?.replaceWith(items);
   main.removeAttribute("aria-busy");
-  [...main.querySelectorAll("a")].find((each) => each.getAttribute("href") === focused)?.focus({ preventScroll: true });
+  if (focused) refocus(focused);
+  if (items) scrollTo(0, top);
   return true;
 }
 
@@ -50,9 +64,12 @@ async function navigate() {
   form.q.placeholder = asked.id ? "Search this conversation" : "Search all conversations";
   form.q.value = asked.q ?? "";
   main.setAttribute("aria-busy", "true");
+  // An entry of the browser's history has no state until its first visit. Going back finds the place that was left.
+  const place = history.state && places.get(location.href);
+  history.replaceState(true, "");
   if (!(await show())) return;
-  scrollTo(0, 0);
-  document.querySelector("#target")?.scrollIntoView({ block: "center" });
+  scrollTo(0, place ?? 0);
+  if (place == null) document.querySelector("#target")?.scrollIntoView({ block: "center" });
 }
 
 // A page is not replaced under a click, a selection or typing.
@@ -60,7 +77,7 @@ function refresh() {
   const busy = loading || pressed || main.querySelector("input:focus") || !getSelection().isCollapsed;
   if (!stale || busy) return;
   stale = false;
-  if (LIVE_PAGES.includes(route().page) || main.querySelector("[data-newest]")) show();
+  if (LIVE_PAGES.includes(route().page) || main.querySelector("[data-newest]")) show({ again: true });
 }
 
 // A browser allows few connections to one host, so a hidden tab gives its own up.
@@ -81,7 +98,11 @@ form.addEventListener("submit", (event) => {
   const { id, mode } = route().asked;
   go("search", { id, q: form.q.value, mode });
 });
-addEventListener("hashchange", navigate);
+history.scrollRestoration = "manual";
+addEventListener("hashchange", ({ oldURL }) => {
+  places.set(oldURL, scrollY);
+  navigate();
+});
 for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
   addEventListener(type, () => (pressed = type === "pointerdown"));
 }

@@ -12,11 +12,14 @@ function text(content, links, cut = false) {
   const lines = content.split("\n").length;
   if (lines <= 10 && content.length <= 900) return block;
   const more = `Show ${cut ? "the first" : "all"} ${f.whole(content.length)} characters`;
-  const onclick = (event) => {
-    event.target.textContent = block.classList.toggle("folded") ? more : "Show less";
+  const toggle = () => {
+    const folded = block.classList.toggle("folded");
+    Object.assign(button, { textContent: folded ? more : "Show less", ariaExpanded: String(!folded) });
+    for (const each of block.querySelectorAll("a")) each.tabIndex = folded ? -1 : 0; // Tab skips what cannot be seen.
   };
-  block.classList.add("folded");
-  return [block, h("button.more", { onclick }, more)];
+  const button = h("button.more", { onclick: toggle });
+  toggle();
+  return [block, button];
 }
 
 function title(item) {
@@ -52,8 +55,9 @@ function preamble(data) {
   ];
 }
 
-function usage({ usage, refused }) {
+function usage({ usage, refused, retried }) {
   if (refused) return "The provider refused this request.";
+  if (retried) return "No answer was seen, and the next step sent this request again.";
   if (!usage) return "The provider’s usage was not reported.";
   return `The provider counted ${f.whole(usage.input)} in, ${f.percent(usage.cached / usage.input)} from its cache, and ${f.whole(usage.output)} out.`;
 }

@@ -12,7 +12,7 @@ export const card = (title, controls, ...body) =>
   h("section.card", null, h("div.card-head", null, h("h2", null, title), controls), body);
 
 export const heading = (title, about, controls) =>
-  h("div.heading", null, h("div", null, h("h1", null, title), h("p.muted", null, about)), controls);
+  h("div.heading", null, h("div", null, h("h1", { tabindex: -1 }, title), h("p.muted", null, about)), controls);
 
 export const tile = (label, value, note) =>
   h("div.tile", null, h("dt", null, label), h("dd", null, h("strong", null, value), h("span", null, note)));
