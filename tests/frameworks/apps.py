@@ -68,7 +68,7 @@ class LangChain(App):
 
     def run(self, prompt, thread=None, mode="sync"):
         agent = self.agent.copy({"checkpointer": self.saver}) if thread else self.agent
-        given = {"messages": [{"role": "user", "content": prompt}]}
+        given = {"messages": [{"role": "user", "content": prompt}] if prompt else []}
         config = {"recursion_limit": 2_000, "configurable": {"thread_id": thread} if thread else {}}
         text = ""
         if mode == "stream":

@@ -8,6 +8,7 @@ import pytest
 from backscroll import Policy, SettingsError
 from backscroll.conversation import tracker
 from backscroll.integrations import bridge
+from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.openai_agents import runs
 from frameworks.apps import FRAMEWORKS, DeepAgents, LangChain, OpenAIAgents, PydanticAI
 from frameworks.scripts import (
@@ -113,6 +114,14 @@ def test_runs_without_a_thread_are_apart_although_they_start_alike(open_app, eve
     play(app.provider, recalling(app.wire))
     assert app.run(TASK).answer == "not found"
     assert len(conversations(events)) == 2
+
+
+@every_adapter
+def test_an_agent_can_start_from_its_instructions_alone(open_app, kind):
+    app = open_app(kind, "chat", pins=[RULE])
+    play(app.provider, reading_then_recalling("chat", 1, first=2))
+    assert app.run(None if kind is PydanticAI else []).answer == NEEDLE
+    assert all(RULE in str(request) and NO_MESSAGES not in str(request) for request in app.provider.requests)
 
 
 @every_adapter

@@ -2,9 +2,10 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from langchain.agents import AgentState
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage, ToolMessage
+from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
@@ -145,6 +146,18 @@ def test_chat_anthropics_default_allowance_does_not_use_up_the_window(open_app, 
     app.provider.window = 200_000
     assert app.run(TASK).answer == "ok"
     assert events.of("context.status")[0]["budget"] == 16_000 - 4_096
+
+
+def test_deferred_tools_take_no_room(open_app):
+    app = open_app(LangChain, "anthropic")
+    app.provider.window = 200_000  # It counts them.
+    large = {"description": filler(90_000)}
+    tools = [
+        tool("own", **large, extras={"defer_loading": True})(fetch),
+        {"name": "raw", **large, "input_schema": {"type": "object"}, "defer_loading": True},
+    ]
+    create_agent(app.model("anthropic"), tools, middleware=[app.adapter]).invoke({"messages": TASK})
+    assert {each["name"] for each in app.provider.requests[0]["tools"] if each.get("defer_loading")} == {"own", "raw"}
 
 
 def test_a_thread_keeps_its_pins_when_the_model_changes(open_app):

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import AsyncMock, MagicMock
 
 import agents
 import pytest
@@ -8,6 +9,7 @@ from frameworks.scripts import NEEDLE, TASK, call, fetch, play, reading, reading
 from kit.histories import image, png
 
 WIRE = "responses"
+PIN = "Answer in French."
 QUIET = {"tracing_disabled": True}
 
 
@@ -99,3 +101,54 @@ def test_an_image_that_left_comes_back_as_an_image(app):
     play(app.provider, moves())
     run(app, app.agent, [{"role": "user", "content": [{"type": "input_text", "text": TASK}, image(WIRE, data)]}])
     assert app.provider.requests[-1]["input"][-1]["output"][1] == image(WIRE, data)
+
+
+def test_a_tool_agent_that_resumes_first_does_not_take_the_threads_conversation(app):
+    def moves():
+        yield call(WIRE, "read", input="Find the code.")
+        yield call(WIRE, "fetch", page=2)
+        yield say(WIRE, "Found.")
+        yield say(WIRE, "Done.")
+
+    reader = app.agent.clone(tools=[agents.function_tool(fetch, needs_approval=True)])
+    boss, session = app.agent.clone(name="boss", tools=[reader.as_tool("read", "Reads.")]), agents.SQLiteSession("t1")
+    app.adapter.conversation("t1").pin(PIN)
+    play(app.provider, moves())
+    state = run(app, boss, session=session).to_state()
+    state.approve(state.get_interruptions()[0])
+    run(app, boss, state, session=session)
+    assert [PIN in str(request) for request in app.provider.requests] == [True, False, False, True]
+
+
+def test_nor_does_a_guardrails_agent(app):
+    @agents.input_guardrail(run_in_parallel=False)
+    async def check(context, agent, given):
+        await agents.Runner.run(agent.clone(input_guardrails=[]), given, run_config=QUIET)
+        return agents.GuardrailFunctionOutput(None, tripwire_triggered=False)
+
+    app.adapter.conversation("t1").pin(PIN)
+    run(app, app.agent.clone(input_guardrails=[check]), session=agents.SQLiteSession("t1"))
+    assert [PIN in str(request) for request in app.provider.requests] == [False, True]
+
+
+def test_a_session_that_gets_its_id_from_the_provider_names_the_thread(app, events):
+    remote = AsyncMock()
+    remote.conversations.create.return_value.id = "conv_1"
+    remote.conversations.items.list = MagicMock()
+    run(app, app.agent, session=agents.OpenAIConversationsSession(openai_client=remote))
+    assert names(events) == ["conv_1"]
+
+
+def test_the_callers_hooks_are_called_and_checked(app):
+    class Hooks(agents.RunHooks):
+        async def on_llm_start(self, context, agent, system_prompt, input_items):
+            seen.append(len(input_items))
+
+        async def on_agent_end(self, context, agent, output):
+            seen.append(output)
+
+    seen = []
+    run(app, app.agent, hooks=Hooks())
+    assert seen == [1, "ok"]
+    with pytest.raises(TypeError, match="RunHooks"):
+        run(app, app.agent, hooks=agents.AgentHooks())

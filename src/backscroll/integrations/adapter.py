@@ -11,6 +11,9 @@ from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.recall.tools import Reply
 
+# An agent may start from its instructions alone. The engine needs a history, so this stands in and is never sent.
+NO_MESSAGES = "(no messages yet)"
+
 
 class Adapter:
     _engine: Engine

@@ -11,6 +11,7 @@ from backscroll.conversation.api import Conversation, begin, session_of
 from backscroll.conversation.turn import Hints, Turn
 from backscroll.core.entries import Entry
 from backscroll.core.layout import Answer, Said, Shown, Slot, layout
+from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.pieces import Call, Edits, Piece, Role, item_of, preamble_of
 from backscroll.jsonio import Json
 from backscroll.wire.blocks import as_blocks
@@ -79,8 +80,9 @@ class Bridge:
         with self._lock:
             self._wire = self._wire or self._choose_wire(outline)
             self._convert(messages)
-            pieces, items = list(self._pieces), self._items
-            first = next((at for at, piece in enumerate(pieces) if piece.role != "system"), max(0, len(pieces) - 1))
+            pieces = list(self._pieces) or [Piece("system", NO_MESSAGES)]
+            items = self._items or [item_of(pieces[0], self._wire)]
+            first = next((at for at, piece in enumerate(pieces) if piece.role != "system"), len(pieces) - 1)
             fields, leading = preamble_of([*outline.system, *pieces[:first]], outline.tools, self._wire)
             options = {key: value for key, value in outline.options.items() if value is not None}
             body = {"model": outline.model, **options, **fields, "messages": leading + items[first:]}

@@ -1,6 +1,7 @@
 """Reads a LangChain model call's limits and options, and puts the fitted ones back."""
 
 import contextvars
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ class ToolSchemas:
 
     def of(self, tools: Sequence[BaseTool | Json]) -> list[Json]:
         before, known, schemas = self._known, {}, []
-        for tool in tools:
+        for tool in itertools.filterfalse(_is_deferred, tools):
             if isinstance(tool, BaseTool):
                 key = (tool.name, tool.description, id(tool.args_schema))
                 known[key] = before.get(key) or (tool, convert_to_openai_tool(tool))
@@ -88,6 +89,11 @@ def as_summarizer(model: Any) -> Callable[[str], str] | None:
         return reply if isinstance(reply, str) else str(reply.text)
 
     return summarize
+
+
+def _is_deferred(tool: BaseTool | Json) -> bool:
+    """It takes no room until the provider's tool search loads it."""
+    return bool((tool.extras or {} if isinstance(tool, BaseTool) else tool).get("defer_loading"))
 
 
 def _option(request: ModelRequest[Any], name: str) -> Any:

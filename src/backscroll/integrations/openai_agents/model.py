@@ -11,12 +11,13 @@ from agents import FunctionTool, Model, ModelProvider, ModelResponse
 from backscroll.conversation import driver
 from backscroll.conversation.api import Conversation, begin, session_of
 from backscroll.conversation.turn import Hints, Turn
-from backscroll.integrations.adapter import with_usage
+from backscroll.integrations.adapter import NO_MESSAGES, with_usage
 from backscroll.integrations.openai_agents.runs import Run, current
 from backscroll.jsonio import Json
 from backscroll.wire import WIRES
 
 _PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
+_NOTHING = {"role": "system", "content": NO_MESSAGES}
 
 
 class FittedModel(Model):
@@ -56,12 +57,12 @@ class FittedModel(Model):
                 yield event
 
     async def _begin(self, run: Run, call: Json) -> tuple[Conversation, Turn]:
-        lane, given = run.lane(), call["input"]
+        lane, given = run.lane(call["input"]), call["input"]
         name = getattr(self.wrapped, "model", "")
         body = {
             "model": name if isinstance(name, str) else "",
             "instructions": call["system_instructions"],
-            "input": given if isinstance(given, str) else lane.steady(given),
+            "input": given if isinstance(given, str) else lane.steady(given or [_NOTHING]),
             "tools": _definitions(call),
             "max_output_tokens": call["model_settings"].max_tokens,
             "previous_response_id": call.get("previous_response_id"),
@@ -114,7 +115,8 @@ def fitted(model: Model) -> Model:
 
 
 def _fitted(call: Json, turn: Turn) -> Json:
-    return call | {"input": turn.body["input"]}
+    items = turn.body["input"]
+    return call | {"input": items if call["input"] else [item for item in items if item != _NOTHING]}
 
 
 def _definitions(call: Json) -> list[Json]:

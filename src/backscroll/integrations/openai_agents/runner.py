@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import contextvars
 import dataclasses
+import functools
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, Unpack
 
@@ -51,8 +52,10 @@ class BackscrollRunner(Adapter):
         provider = FittedProvider(config.model_provider)
         arguments["run_config"] = dataclasses.replace(config, model=model, model_provider=provider)
         self._equip(agent, set())
-        name = getattr(arguments.get("session"), "session_id", None) or config.group_id or run_name()
-        token = current.set(Run(name, self.conversation, (tool.name for tool in self._tools)))
+        name = functools.partial(_thread_id, arguments.get("session"), config)
+        run = Run(name, self.conversation, (tool.name for tool in self._tools))
+        arguments["hooks"] = run.watching(arguments.get("hooks"))
+        token = current.set(run)
         try:
             yield
         finally:
@@ -73,6 +76,10 @@ class BackscrollRunner(Adapter):
             self._equip(target() if target else handoff, seen)
         for tool in agent.tools:
             self._equip(getattr(tool, "_agent_instance", None), seen)
+
+
+def _thread_id(session: Any, config: RunConfig) -> str:
+    return getattr(session, "session_id", None) or config.group_id or run_name()
 
 
 def _tool(name: str, description: str, schema: Json) -> FunctionTool:

@@ -1,5 +1,6 @@
 """What the models and tools of a run share. The SDK tells neither of them which session they serve."""
 
+import functools
 import itertools
 import operator
 import weakref
@@ -8,15 +9,19 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from agents import RunHooks
+from agents.lifecycle import RunHooksBase
 from agents.models._run_context import get_model_run_owner
 
 from backscroll.conversation.api import Conversation
 from backscroll.integrations.adapter import run_name
 
+_HOOKS = [name for name in dir(RunHooksBase) if name.startswith("on_")]
+
 
 @dataclass
 class Lane:
-    """One history: the run's own, or that of an agent which it calls as a tool."""
+    """One history: the run's own, or that of an agent which a tool or a guardrail runs."""
 
     chat: Conversation
     items: list[Any] = field(default_factory=list)
@@ -30,19 +35,40 @@ class Lane:
 
 
 class Run:
-    def __init__(self, name: str, conversation: Callable[[str], Conversation], tools: Iterable[str]) -> None:
-        self.tools, self._conversation = set(tools), conversation
-        self._main, self._has_started = Lane(conversation(name)), False
+    def __init__(
+        self, name: Callable[[], str], conversation: Callable[[str], Conversation], tools: Iterable[str]
+    ) -> None:
+        self.tools, self._name, self._conversation = set(tools), name, conversation
+        self._own_input: list[Any] | None = None
         self._lanes: weakref.WeakKeyDictionary[Any, Lane] = weakref.WeakKeyDictionary()
         self._callers: dict[str, Conversation] = {}
 
-    def lane(self) -> Lane:
-        """For the model call in progress. The first to make one is the run itself; any other is nested in it."""
+    @functools.cached_property
+    def _main(self) -> Lane:
+        """Not made at once, since a session that the provider stores has no id until the run has read it."""
+        return Lane(self._conversation(self._name()))
+
+    def watching(self, hooks: Any) -> Any:
+        """Nested runs inherit this context but not the hooks, so only the run's own model calls pass through them."""
+        hooks = RunHooks[Any]() if hooks is None else hooks
+        if not isinstance(hooks, RunHooksBase):
+            return hooks  # For the SDK to refuse.
+
+        async def on_llm_start(context: Any, agent: Any, system_prompt: Any, input_items: list[Any]) -> None:
+            self._own_input = input_items
+            await hooks.on_llm_start(context, agent, system_prompt, input_items)
+
+        relay = RunHooks[Any]()
+        vars(relay).update({name: getattr(hooks, name) for name in _HOOKS}, on_llm_start=on_llm_start)
+        return relay
+
+    def lane(self, given: Any) -> Lane:
+        """For the model call in progress. A guardrail's, or a resumed tool's, can come before the run's own."""
         owner = get_model_run_owner() or self
-        if owner not in self._lanes:
-            name = f"{self._main.chat.id[:400]}/{run_name()}"
-            self._lanes[owner] = Lane(self._conversation(name)) if self._has_started else self._main
-            self._has_started = True
+        if given is self._own_input:
+            self._lanes[owner] = self._main
+        elif owner not in self._lanes:
+            self._lanes[owner] = Lane(self._conversation(f"{self._main.chat.id[:400]}/{run_name()}"))
         return self._lanes[owner]
 
     def note_calls(self, output: Iterable[Any], chat: Conversation) -> None:
