@@ -64,6 +64,27 @@ def test_stream_helpers_raw_responses_and_copies_are_managed(wire, server, open_
     assert len(events.of("usage")) == 3
 
 
+def test_anthropics_tool_runner_sends_its_history_to_be_fitted(server, open_chat):
+    @anthropic.beta_tool
+    def look() -> str:
+        """Read a page."""
+        return h.filler(12_000, len(provider.requests))
+
+    provider = server.providers["anthropic"]
+    provider.script = lambda _: h.calls("anthropic", (f"c{len(provider.requests)}", "look", {}))
+    client = backscroll.wrap(client_for("anthropic", server), conversation=open_chat()).with_options(timeout=30)
+    request = {"model": "scripted", "max_tokens": 1_000, "messages": [h.user("Read on.")]}
+    client.beta.messages.tool_runner(**request, tools=[look], max_iterations=8).until_done()
+    assert (len(provider.requests), provider.overflows, provider.invalid) == (8, 0, [])
+    assert provider.cache_breaks
+
+
+def test_a_stored_prompt_without_input_passes_through(server, open_chat):
+    client = backscroll.wrap(client_for("responses", server), conversation=open_chat())
+    with pytest.raises(openai.BadRequestError, match="no messages"):  # The endpoint's answer: it stores no prompts.
+        client.responses.create(prompt={"id": "pmpt_1"})
+
+
 def test_the_original_client_is_untouched(server, open_chat):
     client = client_for("chat", server)
     assert isinstance(backscroll.wrap(client, conversation=open_chat()), openai.OpenAI)

@@ -1,6 +1,6 @@
 """Wraps the official OpenAI and Anthropic clients.
 
-Every method of both SDKs that reaches a model goes through the client's `post`, so that is all we replace.
+Every method of both SDKs that reaches a model goes through the client's `post`, so that is where we fit.
 """
 
 import dataclasses
@@ -42,6 +42,8 @@ def wrap(client: Client, conversation: Conversation | None = None, **options: Un
     }
     if isinstance(source, Engine):
         members["close"] = _closing(base, source)
+    if hasattr(base, "messages"):
+        members["beta"] = _unthreaded(base)
     wrapped = client.with_options()  # type: ignore[attr-defined]
     wrapped.__class__ = type(base.__name__, (base,), members)
     return wrapped  # type: ignore[no-any-return]
@@ -88,7 +90,11 @@ class _Call:
 
 def _read(client: Any, path: str, arguments: Json) -> _Call | None:
     wire = _WIRES.get(path.partition("?")[0])
-    return _Call(client, wire, arguments) if wire and isinstance(arguments.get("body"), Mapping) else None
+    if not wire or not isinstance(arguments.get("body"), Mapping):
+        return None
+    call = _Call(client, wire, arguments)
+    # A prompt that the provider stores can be the whole request.
+    return None if call.request.get("prompt") and not call.request.get("input") and wire == "responses" else call
 
 
 def _post(base: Any, source: Conversation | Engine) -> Any:
@@ -122,3 +128,16 @@ def _closing(base: Any, engine: Engine) -> Any:
         return base.close(client)
 
     return close
+
+
+def _unthreaded(base: Any) -> Any:
+    """Unless told not to, Anthropic's tool runner leaves the history with the provider, where it cannot be fitted."""
+
+    def beta(client: Any) -> Any:
+        resource = base.beta.__get__(client)
+        runner = getattr(resource.messages, "tool_runner", None)
+        if runner and "thread" in inspect.signature(runner).parameters:
+            resource.messages.tool_runner = functools.partial(runner, thread=False)
+        return resource
+
+    return functools.cached_property(beta)
