@@ -1,8 +1,12 @@
 """A small graph whose every id is fixed, so that two savers' states can be compared exactly.
 
-As a program it is the process that test_crash.py kills: graphs.py SAVER STORE CHANNEL STEPS FATAL_STEP MOMENT.
+As a program it forks the processes that test_crash.py kills, so that LangGraph is imported only once. Each line of
+input holds the arguments of `run_until_killed`, and each line of output an exit code.
 """
 
+import contextlib
+import json
+import multiprocessing
 import operator
 import os
 import signal
@@ -18,7 +22,15 @@ from langgraph.types import Overwrite, Send, interrupt
 
 from backscroll.integrations.langgraph import BackscrollSaver
 
-SAVERS = {"stock": SqliteSaver.from_conn_string, "ours": BackscrollSaver}
+
+@contextlib.contextmanager
+def stock_saver(path):
+    with SqliteSaver.from_conn_string(path) as saver:
+        saver.conn.execute("PRAGMA synchronous = OFF")  # No test cuts the power.
+        yield saver
+
+
+SAVERS = {"stock": stock_saver, "ours": BackscrollSaver}
 
 
 def add_batches(state, writes):
@@ -122,15 +134,19 @@ def run_until_killed(name, store, channel, steps, fatal_step, moment):
         os.kill(os.getpid(), signal.SIGKILL)
 
     def on_step(number):
-        if number == int(fatal_step) and moment == "node":
+        if number == fatal_step and moment == "node":
             die()
-        elif number == int(fatal_step):
+        elif number == fatal_step:
             # Its pieces are in, and the transaction is open.
             setattr(Thread, moment, die)
 
     with SAVERS[name](store) as saver:
-        build(saver, channel, on_step).invoke({"todo": says(int(steps))}, thread(), durability="sync")
+        build(saver, channel, on_step).invoke({"todo": says(steps)}, thread(), durability="sync")
 
 
 if __name__ == "__main__":
-    run_until_killed(*sys.argv[1:])
+    for line in sys.stdin:
+        child = multiprocessing.get_context("fork").Process(target=run_until_killed, args=json.loads(line), daemon=True)
+        child.start()
+        child.join(120)
+        print(child.exitcode, flush=True)

@@ -1,6 +1,8 @@
+import json
 import signal
 import subprocess
 import sys
+from subprocess import PIPE
 
 import pytest
 
@@ -12,9 +14,15 @@ from saver.graphs import SAVERS, build, history, says, thread
 STEPS, FATAL = 14, 10
 
 
-def kill_and_resume(name, store, channel, moment):
-    command = [sys.executable, graphs.__file__, name, store, channel, str(STEPS), str(FATAL), moment]
-    assert subprocess.run(command, timeout=120).returncode == -signal.SIGKILL
+@pytest.fixture(scope="module")
+def forker():
+    with subprocess.Popen([sys.executable, graphs.__file__], stdin=PIPE, stdout=PIPE, text=True) as process:
+        yield process
+
+
+def kill_and_resume(forker, name, store, channel, moment):
+    print(json.dumps([name, store, channel, STEPS, FATAL, moment]), file=forker.stdin, flush=True)
+    assert int(forker.stdout.readline()) == -signal.SIGKILL
     with SAVERS[name](store) as saver:
         repeated = []
         graph = build(saver, channel, repeated.append)
@@ -25,15 +33,15 @@ def kill_and_resume(name, store, channel, moment):
 
 
 @pytest.mark.parametrize("channel", graphs.CHANNELS)
-def test_kill_9_in_a_node_resumes_as_the_stock_saver_does(channel, store):
-    ours = kill_and_resume("ours", store, channel, "node")
-    assert ours == kill_and_resume("stock", "stock.db", channel, "node")
+def test_kill_9_in_a_node_resumes_as_the_stock_saver_does(channel, store, forker, tmp_path):
+    ours = kill_and_resume(forker, "ours", store, channel, "node")
+    assert ours == kill_and_resume(forker, "stock", str(tmp_path / "stock.db"), channel, "node")
     assert ours[1] == list(range(FATAL, STEPS))
 
 
 @pytest.mark.parametrize(("channel", "moment"), [("delta", "put_checkpoint"), ("plain", "put_writes")])
-def test_kill_9_inside_a_transaction_loses_no_more_than_that_step(channel, moment, any_store):
-    state, repeated, _ = kill_and_resume("ours", any_store, channel, moment)
+def test_kill_9_inside_a_transaction_loses_no_more_than_that_step(channel, moment, any_store, forker):
+    state, repeated, _ = kill_and_resume(forker, "ours", any_store, channel, moment)
     with SAVERS["stock"]("stock.db") as stock:
         assert state == build(stock, channel).invoke({"todo": says(STEPS)}, thread())
     assert repeated[0] in (FATAL, FATAL + 1)

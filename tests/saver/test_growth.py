@@ -59,7 +59,8 @@ def test_a_value_that_grows_is_not_written_again(grow, saver):
         value = grow(count)
         config = saver.put(config, empty_checkpoint() | {"channel_values": {"value": value}}, {}, {})
         saver.put_writes(config, [("value", value)], "task")
-        sizes[count] = stored(saver)
+        if count in (200, 600):
+            sizes[count] = stored(saver)
     assert saver.get(config)["channel_values"] == {"value": value}
     # Writing it whole would make this 9.
     assert sizes[600] < 3.6 * sizes[200]
