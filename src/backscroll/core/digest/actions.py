@@ -5,23 +5,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from backscroll import jsonio
+from backscroll.core.digest import shell
 from backscroll.core.rounds import Exchange
 from backscroll.core.text import ERROR_LINE, leaves, unwrapped
 
 _PATH_KEY = re.compile(r"(?:^|_)(?:file|path|filepath|filename)s?$|[a-z](?:File|Path)$")
+_ID_KEY = re.compile(r"(?:^|_)ids?$|[a-z]I[dD]s?$")
 _OLD_KEY = re.compile(r"old|search|find|before|original", re.IGNORECASE)
 _WHOLE_KEY = re.compile(r"contents?|file_text|text|code|data|body", re.IGNORECASE)
-_CHANGING = re.compile(r"write|edit|creat|replac|patch|insert|append|delet|remov|updat|sav", re.IGNORECASE)
+_CHANGING = re.compile(r"write|edit|creat|replac|patch|insert|append|delet|remov|updat|sav|modif|cancel", re.IGNORECASE)
 _COMMAND_KEY = re.compile(r"command|cmd|script", re.IGNORECASE)
-_FILE = re.compile(r"(?<![\w/.*:-])[\w./~@\[\]-]*[\w\]]\.[A-Za-z]{1,5}(?![\w/(])")
-_PRINTS = re.compile(r"(?:^|[\s;&|'\"])(?:cat|head|tail|nl|bat|sed -n)\s")
-_SHELL_CHANGE = re.compile(
-    r"^\*\*\* (?:Update|Add|Delete) File: (\S+)|^\+\+\+ b/(\S+)"
-    r"|\b(?:cat|echo|printf)\b[^\n|>]{0,200}>>?\s*['\"]?([\w./~-]+\.\w+)|\bsed -i\b[^\n]{0,300}\s([\w./~-]+\.\w+)",
-    re.MULTILINE,
-)
-_PRELUDE = re.compile(r"^\(?(?:(?:cd|source) \S+ *(?:&&|;) *)*")
+_PLAN = re.compile(r"(?:write|update|set)_?(?:todos|todo_?list|plan)$|todo_?write$", re.IGNORECASE)
 _PATCH = re.compile(r"^(?:\*\*\* (?:Update|Add) File:|@@)", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _SHORTEST_TEXT = 12
 _EXIT_CODE = re.compile(r"exit(?:ed)?[ _](?:with )?(?:code|status)\W{0,3}(-?\d+)", re.IGNORECASE)
 # More than this of one text is never worth reading for a digest.
@@ -43,7 +39,7 @@ class Action:
     @cached_property
     def output(self) -> str:
         result = self.exchange.result
-        return unwrapped(result.part.text) if result else ""
+        return _COLOUR.sub("", unwrapped(result.part.text)) if result else ""
 
     @cached_property
     def gist(self) -> str:
@@ -76,8 +72,12 @@ class Action:
 
     @cached_property
     def program(self) -> str:
-        """The first two words of its command, after any shell and change of folder."""
-        return " ".join(_PRELUDE.sub("", self.command.rpartition("\n")[2]).split()[:2])
+        return shell.program(self.command)
+
+    @property
+    def sets_plan(self) -> bool:
+        """Whether it replaces the agent's own to-do list."""
+        return bool(_PLAN.search(self.exchange.name)) and "[" in self.exchange.input and not self.failed
 
     @cached_property
     def _named(self) -> list[str]:
@@ -91,8 +91,7 @@ class Action:
         if self._named:
             verb = self.command if self.command.isidentifier() else self.exchange.name
             return self._named[:1] if _CHANGING.search(verb) else []
-        patch = self.command or self.written
-        return list(dict.fromkeys(next(filter(None, groups)) for groups in _SHELL_CHANGE.findall(patch)))
+        return shell.changed(self.command or self.written)
 
     @cached_property
     def file(self) -> str | None:
@@ -101,8 +100,17 @@ class Action:
             return self.changes[0]
         if self._named:
             return self._named[0] if "." in self._named[0].rpartition("/")[2] else None
-        printed = _FILE.findall(self.command[:500]) if _PRINTS.search(self.command[:500]) else []
-        return printed[0] if len(set(printed)) == 1 else None
+        printed = shell.printed(self.command)
+        return printed[0] if len(printed) == 1 else None
+
+    @cached_property
+    def record_ids(self) -> list[str]:
+        """The ids that it was given, as a call to an API is."""
+        return [text for key, text in self.arguments if _ID_KEY.search(key)]
+
+    @property
+    def changes_records(self) -> bool:
+        return bool(self.record_ids and _CHANGING.search(self.exchange.name)) and not self.failed
 
     @cached_property
     def removed(self) -> list[str]:

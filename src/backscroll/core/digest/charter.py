@@ -164,7 +164,7 @@ def _messages(kept: list[_Words], left_out: list[str], request: _Words | None) -
             size = 0
         remark = ", from the agent program, not the user" if words.harness else ""
         remark += ", shortened" if words.text != words.original else ""
-        remark += ", the latest request" if words is request else ""
+        remark += ", the latest request so far" if words is request else ""
         groups[-1].append(f"[{words.entry.ref}{remark}] {words.text}")
         size += words.tokens
     if left_out:

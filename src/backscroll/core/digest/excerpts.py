@@ -1,24 +1,26 @@
 """Picks the runs of lines that are worth most per token, and quotes them under their source."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from backscroll.core.digest.actions import MOST_CHARS
 from backscroll.core.digest.heat import Heat
+from backscroll.core.digest.lines import LONGEST_LINE, lines_of
 from backscroll.core.digest.sources import Source
 from backscroll.core.entries import Counter
 from backscroll.core.names import words_in
 from backscroll.core.text import LINE_NUMBER, NO_DIGITS, error_lines, inert, one_line
 
 # A run ends at a blank line once it has a few lines, so that it reads as a paragraph.
-_FEWEST_LINES, _MOST_LINES = 4, 10
-_TRIVIAL_LINE, _LONGEST_LINE = 20, 400
+_FEWEST_LINES, _MOST_LINES, _RUN_CHARS = 4, 10, 600
+_TRIVIAL_LINE, _FULL_LINE = 20, 120
 _NEAR_LINES = 6
 _WRITTEN_AGAIN = 5.0
 # Only the most promising sources are cut into runs, which bounds the time that a compaction takes.
 _CANDIDATE_CHARS_PER_TOKEN = 28
-_SMALL_CALL = _SAMPLE_CHARS = 1_000
+_SMALL_CALL, _SAMPLE_CHARS = 1_000, 1_000
 
 
 class _Run(NamedTuple):
@@ -27,12 +29,12 @@ class _Run(NamedTuple):
     start: int
     end: int
     text: str
-    number: str  # The file's own number for the first line, if the tool gave one.
+    numbered: str  # Its first line as the tool numbered it, if it did.
 
 
 def excerpts_text(found: Sequence[Source], heat: Heat, visible: str, tokens: float, count: Counter) -> str:
     """`found` is newest first, so a line that stands in several sources is quoted from the latest."""
-    known = set(map(str.strip, LINE_NUMBER.sub("", visible).split("\n")))
+    known = set(map(str.strip, lines_of(LINE_NUMBER.sub("", visible))))
     used = {name.encode(): weight for name, weight in heat.used.items()}
     runs = [run for source in _likeliest(found, tokens) for run in _runs(source, heat, used, known)]
     chosen: dict[tuple[int, int], list[_Run]] = {}
@@ -61,47 +63,55 @@ def _likeliest(found: Sequence[Source], tokens: float) -> list[Source]:
 
 
 def _runs(source: Source, heat: Heat, used: dict[bytes, float], known: set[str]) -> Iterator[_Run]:
-    text = source.text[:MOST_CHARS]
-    numbered = text.split("\n")
-    is_numbered = len(LINE_NUMBER.findall(text[:2_000])) > min(len(numbered), 20) / 2
-    lines = LINE_NUMBER.sub("", text).split("\n") if is_numbered else numbered
-    if source.is_file:
-        bare = list(map(str.strip, lines))
+    lines, numbered = _unnumbered(source)
+    bare = [line.strip() for line in lines]
+    if source.is_log:  # Its lines that differ only in their numbers are repeats.
+        bare, marks = "\n".join(bare).translate(NO_DIGITS).split("\n"), error_lines(bare)
+    else:
         edited = source.later.edited
         marks = [at for at, line in enumerate(bare) if line in edited and len(line) >= _TRIVIAL_LINE] if edited else []
-    else:  # Lines of output that differ only in their numbers are repeats.
-        bare = list(map(str.strip, "\n".join(lines).translate(NO_DIGITS).split("\n")))
-        marks = error_lines(lines)
     near = {at + step for at in marks for step in range(-_NEAR_LINES, _NEAR_LINES + 1)}
     removed, again, start = source.later.removed, heat.lines, 0
     while start < len(lines):
-        end, value = start, 0.0
+        end, chars, value = start, 0, 0.0
         for line in bare[start : start + _MOST_LINES]:
-            if line in removed or len(line) > _LONGEST_LINE:
+            size = len(line)
+            if line in removed or size > LONGEST_LINE or chars + size > _RUN_CHARS:
                 break
-            end += 1
-            if len(line) >= _TRIVIAL_LINE and line not in known:
+            end, chars = end + 1, chars + size
+            if size >= _TRIVIAL_LINE and line not in known:
                 known.add(line)
-                value += source.worth + _WRITTEN_AGAIN * again.get(line, 0)
+                value += source.worth * (1 + size // _FULL_LINE) + _WRITTEN_AGAIN * again.get(line, 0)
             elif not line and end - start >= _FEWEST_LINES:
                 break
         if value:
-            block = "\n".join(lines[start:end])
+            block = "".join(lines[start:end])
             relevance = math.fsum([used[word] for word in used.keys() & words_in(block)])
             value *= (1 + math.log1p(relevance)) * (2 if start in near or end in near else 1)
-            number = LINE_NUMBER.match(numbered[start]) if is_numbered else None
-            yield _Run(value / (len(block) + 40), source, start, end, block, number[1] if number else "")
+            yield _Run(value / (len(block) + 40), source, start, end, block, numbered[start] if numbered else "")
         start = max(end, start + 1)
 
 
+def _unnumbered(source: Source) -> tuple[list[str], list[str]]:
+    """Its lines without numbers and, if the tool gave numbers, the row that each came from."""
+    text = source.text[:MOST_CHARS]
+    rows = text.split("\n")
+    is_numbered = len(LINE_NUMBER.findall(text[:2_000])) > min(len(rows), 20) / 2
+    # We cannot tell which piece of a long line an edit changed, so such a file's long lines stay whole.
+    lines = lines_of(LINE_NUMBER.sub("", text) if is_numbered else text, cut=not source.later.removed)
+    if is_numbered and len(lines) > len(rows):
+        rows = [rows[row] for row in itertools.accumulate((line[-1] == "\n" for line in lines[:-1]), initial=0)]
+    return lines, rows if is_numbered else []
+
+
 def _joined(runs: list[_Run]) -> str:
-    texts, expected = list[str](), 0
+    text, expected = "", 0
     for run in sorted(runs, key=lambda run: run.start):
-        if run.start != expected or (run.number and not texts):
-            texts.append(f"… line {run.number}:" if run.number else "…")
-        texts.append(run.text)
-        expected = run.end
-    return "\n".join(texts)
+        number = LINE_NUMBER.match(run.numbered)
+        if run.start != expected or (number and not text):
+            text += "\n" * (text[-1:] not in "\n") + (f"… line {number[1]}:\n" if number else "…\n")
+        text, expected = text + run.text, run.end
+    return text.removesuffix("\n") if text.endswith("\n") else f"{text}\n…"
 
 
 def _quoted(source: Source, body: str) -> str:

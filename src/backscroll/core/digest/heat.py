@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from backscroll.core.digest.actions import MOST_CHARS, Action
+from backscroll.core.digest.paths import file_keys
 from backscroll.core.entries import Entry
 from backscroll.core.names import names_in
 
@@ -25,7 +26,8 @@ def file_key(path: str) -> str:
 
 @dataclass
 class Heat:
-    files: dict[str, float] = field(default_factory=dict)
+    keys: dict[str, str]  # Of each path.
+    files: dict[str, float] = field(default_factory=dict)  # By key.
     used: dict[str, float] = field(default_factory=dict)  # Names that the model or the user wrote.
     seen: dict[str, float] = field(default_factory=dict)  # Names in tool output.
     lines: dict[str, float] = field(default_factory=dict)  # Lines that the model wrote more than once.
@@ -33,11 +35,12 @@ class Heat:
 
 def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: float) -> Heat:
     """Only the newest `output_chars` of tool output are read for names."""
-    heat, written = Heat(), set[str]()
+    paths = (path for action in actions if action.file for path in (action.file, *action.changes))
+    heat, written = Heat(file_keys(paths)), set[str]()
     for action in actions:
         weight = recency(action.age)
         if action.file:
-            _add(heat.files, [file_key(action.file)], weight * (_CHANGED_FILE if action.changes else 1))
+            _add(heat.files, [heat.keys[action.file]], weight * (_CHANGED_FILE if action.changes else 1))
         _add(heat.used, names_in(action.written), weight)
         lines = set(map(str.strip, action.written.split("\n")))
         _add(heat.lines, lines & written, weight)

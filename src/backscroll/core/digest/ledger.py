@@ -4,25 +4,44 @@ from collections.abc import Iterable, Sequence
 
 from backscroll.core.digest.actions import Action
 from backscroll.core.digest.charter import own_words
+from backscroll.core.digest.paths import file_keys
 from backscroll.core.entries import Counter, Entry
-from backscroll.core.text import ERROR_LINE, one_line
+from backscroll.core.text import ERROR_LINE, inert, one_line
 from backscroll.core.view import Touched
 
 _MOST_FILES = 200
 _RANGES = 4
 
 
+def ledger_text(
+    spoken: Sequence[Entry],
+    actions: Sequence[Action],
+    files: Sequence[Touched],
+    span: tuple[int, int],
+    count: Counter,
+    tokens: float,
+) -> str:
+    """`span` numbers the first and the last of the folded entries."""
+    outcomes = _outcomes_text(spoken, tokens * 0.2, count)
+    calls = _calls_text(actions, *span, tokens * (0.55 if files else 0.9) - count(outcomes), count)
+    paths = _files_text(files, calls, tokens - count(outcomes) - count(calls), count)
+    return "<bs:ledger>\n" + inert("\n".join(filter(None, (outcomes, calls, paths)))) + "\n</bs:ledger>"
+
+
 def touched(known: Sequence[Touched], actions: Sequence[Action]) -> tuple[Touched, ...]:
     """The files so far, least recently touched first."""
-    files = {each.path: each for each in known}
+    touches = list(known)
     for action in actions:
-        for path in action.changes or ([action.file] if action.file and not action.failed else []):
-            before = files.pop(path, None)
-            files[path] = Touched(path, bool(action.changes or (before and before.changed)), action.exchange.last.ref)
+        paths = action.changes or ([action.file] if action.file and not action.failed else [])
+        touches += [Touched(path, bool(action.changes), action.exchange.last.ref) for path in paths]
+    keys, files = file_keys(each.path for each in touches), dict[str, Touched]()
+    for each in touches:
+        before = files.pop(keys[each.path], each)
+        files[keys[each.path]] = Touched(each.path, each.changed or before.changed, each.ref)
     return tuple(files.values())[-_MOST_FILES:]
 
 
-def files_text(files: Sequence[Touched], named: str, tokens: float, count: Counter) -> str:
+def _files_text(files: Sequence[Touched], named: str, tokens: float, count: Counter) -> str:
     """Files that were only read are left out if they are `named` already."""
     files = [each for each in files if each.changed or each.path not in named]
     lines = (f"{each.path} ({'changed' if each.changed else 'read'}, {each.ref})" for each in reversed(files))
@@ -31,7 +50,7 @@ def files_text(files: Sequence[Touched], named: str, tokens: float, count: Count
     return "\n".join(["Files touched, latest first:", *shown, *more]) if shown else ""
 
 
-def outcomes_text(entries: Sequence[Entry], tokens: float, count: Counter) -> str:
+def _outcomes_text(entries: Sequence[Entry], tokens: float, count: Counter) -> str:
     """Without its outcome, an old request reads as work still to do."""
     lines, request, reply = [], None, None
     for entry in entries:
@@ -51,8 +70,8 @@ def outcomes_text(entries: Sequence[Entry], tokens: float, count: Counter) -> st
     return "\n".join(["Outcomes of earlier requests:", *reversed(shown)]) if shown else ""
 
 
-def calls_text(actions: Sequence[Action], first: int, last: int, tokens: float, count: Counter) -> str:
-    """`first` and `last` number the folded entries. Those without a line fall under a range."""
+def _calls_text(actions: Sequence[Action], first: int, last: int, tokens: float, count: Counter) -> str:
+    """Calls without a line fall under a range."""
     shown = _while_fits(map(_line, reversed(actions)), tokens, count)
     older = actions[: len(actions) - len(shown)]
     ranges, start = [], first

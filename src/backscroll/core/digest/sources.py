@@ -1,27 +1,39 @@
 """The texts that excerpts can come from, each with its worth and what is known to be stale in it."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from backscroll.core.digest.actions import Action
-from backscroll.core.digest.heat import Heat, file_key, recency
-from backscroll.core.entries import Spot
+from backscroll.core.digest.heat import Heat, recency
+from backscroll.core.entries import Entry, Spot
 from backscroll.core.recall import OWN_TOOLS
-from backscroll.core.text import one_line
+from backscroll.core.text import one_line, readable
 
 # Against 1 for a file that was read.
 _WRITTEN, _ERROR, _FAILED_CALL, _ARGUMENTS, _OUTPUT = 1.5, 2.0, 1.0, 0.5, 0.25
+_REPLY = 0.4
+# A plan with work left matters however old it is.
+_OPEN_PLAN = 20.0
+_UNFINISHED = re.compile(r"pending|progress|not.started", re.IGNORECASE)
+# The ledger can show a line this short.
+_SHORTEST = 60
+_DATA = re.compile(r"""(?:Observation: *)?(?:\[\s*)*[{(]\s*["'\d]""")
 
 
 @dataclass(frozen=True)
 class Later:
-    """What happened to a file after a source showed it."""
+    """What happened to a file or a record after a source showed it."""
 
     changed_in: str = ""
     removed: frozenset[str] = frozenset()
     edited: frozenset[str] = frozenset()  # The lines around which it was changed.
     rewritten: bool = False
+
+    @property
+    def caveat(self) -> str:
+        return f" (it was changed later, last in {self.changed_in})" if self.changed_in else ""
 
     def and_before(self, action: Action) -> "Later":
         kept = {line.removeprefix("+").strip() for line in action.new_text.split("\n")}
@@ -33,13 +45,13 @@ class Later:
 
 @dataclass
 class Source:
-    """What a call returned, or what the model wrote in it."""
+    """What a call returned, or what the model wrote."""
 
     spot: Spot
     title: str
     text: str
     worth: float
-    is_file: bool
+    is_log: bool = False
     later: Later = field(default_factory=Later)
 
 
@@ -47,28 +59,60 @@ def sources(actions: Sequence[Action], whole: set[tuple[int, int]], heat: Heat) 
     """Newest first, without those that a later call superseded. `whole` are the parts that are still in view."""
     repeated: set[tuple[str, str]] = set()
     files: dict[str, Later] = {}
+    records: dict[str, str] = {}
     last_change = ""
     for action in reversed(actions):
-        exchange, key = action.exchange, file_key(action.file or "")
-        signature, later = (exchange.name, action.command or exchange.input), files.get(key) or Later()
+        exchange, key = action.exchange, heat.keys.get(action.file or "", "")
+        signature = (exchange.name, "" if action.sets_plan else action.command or exchange.input)
+        later = files.get(key) or Later(next(filter(None, map(records.get, action.record_ids)), ""))
         if signature in repeated or later.rewritten or exchange.name.endswith(OWN_TOOLS):
             continue
         repeated.add(signature)
         worth = recency(action.age) * (math.sqrt(heat.files[key]) if action.file else 1)
-        caveat = f" (the file was changed later, last in {later.changed_in})" if later.changed_in else ""
-        if exchange.result and exchange.result.key not in whole and "\n" in action.output.strip():
-            title = f"{exchange.name} {action.file or one_line(action.gist, 80)}{caveat}"
-            share = 1 if action.file else _OUTPUT
-            if action.failed and last_change:  # It may have been fixed since.
-                title = f"error from {title} (files were changed later, last in {last_change})"
-            elif action.failed:
-                title, share = f"error from {title}", _ERROR
-            yield Source(exchange.result, title, action.output, worth * share, bool(action.file), later)
-        if exchange.call and exchange.call.key not in whole and not action.is_short and action.new_text:
-            title = f"text written to {action.file}" if action.changes else f"arguments of {exchange.name}"
-            title += (", which failed" if action.failed else "") + caveat
-            share = _WRITTEN if action.changes else _FAILED_CALL if action.failed else _ARGUMENTS
-            yield Source(exchange.call, title, action.new_text, worth * share, True, later)
+        found = (_returned(action, worth, later, last_change), _written(action, worth, later))
+        yield from (source for source in found if source and source.spot.key not in whole)
         for path in action.changes:
-            files[file_key(path)] = files.get(file_key(path), Later()).and_before(action)
+            files[heat.keys[path]] = files.get(heat.keys[path], Later()).and_before(action)
             last_change = last_change or exchange.last.ref
+        if action.changes_records and not action.sets_plan:
+            records = dict.fromkeys(action.record_ids, exchange.last.ref) | records
+
+
+def replies(gone: Sequence[Entry], in_view: Sequence[Entry]) -> Iterator[Source]:
+    """What the model told the user, newest first. The user's next request often builds on it."""
+    entries, age = [*gone, *in_view], 0
+    for at in reversed(range(len(entries) - 1)):
+        entry = entries[at]
+        if entry.role == "model":
+            age += 1
+            if at < len(gone) and entries[at + 1].role == "user":
+                spots = (spot for spot in entry.spots("text") if len(spot.part.text) > _SHORTEST)
+                yield from (Source(spot, "the model's reply", spot.part.text, recency(age) * _REPLY) for spot in spots)
+
+
+def _returned(action: Action, worth: float, later: Later, last_change: str) -> Source | None:
+    exchange, output = action.exchange, action.output.strip()
+    is_receipt = (action.changes and output.count("\n") < 3) or action.sets_plan
+    if not exchange.result or is_receipt or ("\n" not in output and len(output) <= _SHORTEST):
+        return None
+    title = f"{exchange.name} {action.file or one_line(action.gist, 80)}{later.caveat}"
+    share = 1 if action.file else _OUTPUT
+    if action.failed and last_change:  # It may have been fixed since.
+        title = f"error from {title} (files were changed later, last in {last_change})"
+    elif action.failed:
+        title, share = f"error from {title}", _ERROR
+    is_log = not action.file and not _DATA.match(output)
+    return Source(exchange.result, title, action.output, worth * share, is_log, later)
+
+
+def _written(action: Action, worth: float, later: Later) -> Source | None:
+    exchange = action.exchange
+    if exchange.call and action.sets_plan:
+        worth = _OPEN_PLAN if _UNFINISHED.search(exchange.input) else worth * _OUTPUT
+        return Source(exchange.call, f"the model's plan, from {exchange.name}", readable(exchange.call.part), worth)
+    if not exchange.call or action.is_short or not action.new_text:
+        return None
+    title = f"text written to {action.file}" if action.changes else f"arguments of {exchange.name}"
+    title += (", which failed" if action.failed else "") + later.caveat
+    share = _WRITTEN if action.changes else _FAILED_CALL if action.failed else _ARGUMENTS
+    return Source(exchange.call, title, action.new_text, worth * share, later=later)

@@ -7,7 +7,7 @@ from backscroll.core.digest.actions import Action
 from backscroll.core.digest.commands import commands_text
 from backscroll.core.digest.excerpts import excerpts_text
 from backscroll.core.digest.heat import Heat, heat_of
-from backscroll.core.digest.sources import sources
+from backscroll.core.digest.sources import replies, sources
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Counter, Entry
 from backscroll.core.names import names_in
@@ -34,7 +34,7 @@ def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], 
     name_tokens = min(tokens * _NAMES_SHARE, draft.frame.budget * _NAMES_OF_BUDGET)
     ranked = _ranked_names(heat, names_in(visible), int(name_tokens))
     name_tokens = min(name_tokens, count(" ".join(ranked)) + 20)
-    found = list(sources(actions, {spot.key for spot in spots} - edits.keys(), heat))
+    found = [*sources(actions, {spot.key for spot in spots} - edits.keys(), heat), *replies(gone, draft.entries)]
     excerpts = excerpts_text(found, heat, f"{visible}\n{commands}", tokens - count(commands) - name_tokens, count)
     covered = names_in(f"{commands}\n{excerpts}")
     names = _names_text([name for name in ranked if name not in covered], name_tokens, count)

@@ -1,0 +1,36 @@
+"""Reads which files a shell command prints or changes."""
+
+import re
+
+# Quotes may also belong to an outer `bash -c "..."`, so one that is not closed ends the word.
+_WORD = r"""(?:'[^'\n]*'|"[^"\n]*"|\\.|[^\s;&|<>'"\\])++"""
+_WORDS = re.compile(_WORD)
+_PRINTS = re.compile(rf"""(?:^|[\s;&|'"(])(?:cat|head|tail|nl|bat|sed -n)((?: +{_WORD})+)""")
+_WRITES = re.compile(
+    rf"\b(?:cat|echo|printf)\b[^\n|>]{{0,200}}>>? *({_WORD})|\b(?:sed -i\S*|tee)((?: +{_WORD}){{1,20}})"
+)
+_PATCHES = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ b/)([^\t\r\n]{1,300})", re.MULTILINE)
+_QUOTING = re.compile(r"""\\(?=[ ()\[\]])|['"]""")
+_FILE = re.compile(r"(?!-)[^*?$=:]*[\w\]]\.[A-Za-z]\w{0,5}")
+_PRELUDE = re.compile(r"^\(?(?:(?:cd|source) \S+ *(?:&&|;) *)*")
+
+
+def printed(command: str) -> list[str]:
+    return _files(_PRINTS.findall(command[:500]))
+
+
+def changed(command: str) -> list[str]:
+    """A patch may add lines that look like commands, so its headers are all that counts."""
+    if patched := _PATCHES.findall(command):
+        return list(dict.fromkeys(map(str.strip, patched)))
+    return _files([target or operands for target, operands in _WRITES.findall(command)])
+
+
+def program(command: str) -> str:
+    """The first two words, after any shell and change of folder."""
+    return " ".join(_PRELUDE.sub("", command.rpartition("\n")[2]).split()[:2])
+
+
+def _files(operands: list[str]) -> list[str]:
+    words = (_QUOTING.sub("", word) for word in _WORDS.findall(" ".join(operands)))
+    return list(dict.fromkeys(word for word in words if len(word) < 300 and _FILE.fullmatch(word)))
