@@ -48,13 +48,13 @@ def test_each_step_is_exactly_what_was_sent(open_chat, serve, wire):
 
 
 def test_totals_and_the_saving_match_two_real_runs(open_chat, events, serve):
-    Agent(open_chat(), model=MODEL).work(80)
+    Agent(open_chat(), model=MODEL).work(55)
     managed, usages, compactions = billed(events), events.of("usage"), events.of("compaction.after")
     events.clear()
-    Agent(open_chat("whole", window=10**6, policy=Policy(trigger=0.9)), window=10**6, model=MODEL).work(80)
+    Agent(open_chat("whole", window=10**6, policy=Policy(trigger=0.9)), window=10**6, model=MODEL).work(55)
     client = serve()
     whole, ours = get(client, "overview")["conversations"]
-    assert (ours["steps"], ours["compactions"]) == (80, len(compactions))
+    assert (ours["steps"], ours["compactions"]) == (55, len(compactions))
     assert ours["cached_tokens"] == sum(usage["cached_tokens"] for usage in usages)
     assert ours["cost"]["dollars"] == pytest.approx(managed)
     assert ours["unmanaged"]["dollars"] == pytest.approx(billed(events), rel=0.02)

@@ -1,6 +1,7 @@
 """Real servers on loopback: the proxy, an upstream that a test writes by hand, and an agent that talks HTTP."""
 
 import contextlib
+import functools
 import json
 import ssl
 import subprocess
@@ -16,6 +17,7 @@ from kit import histories
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
 ID = "x-backscroll-conversation"
 PATIENCE = 60
+_filler = functools.cache(histories.filler)
 
 
 def client(url="", **options):
@@ -118,7 +120,8 @@ def tools(wire, *names):
 
 
 def long_history(wire, rounds, task="Refactor the billing module."):
-    return [histories.user(task), *(item for number in range(rounds) for item in histories.round_(wire, number))]
+    made = (histories.round_(wire, number, _filler(2_000, number)) for number in range(rounds))
+    return [histories.user(task), *(item for each in made for item in each)]
 
 
 class Agent:

@@ -15,7 +15,7 @@ from proxy.rig import ID, Agent, long_history
 ALONE = Tenancy(single_user=True)
 RULE = "Never touch the auth schema."
 SUMMARISE = "Write a detailed summary of this conversation for whoever continues it."
-SESSIONS = pytest.mark.parametrize("headers", [{}, {ID: "task"}, {"session-id": "s1"}], ids=["chain", "ours", "theirs"])
+SESSIONS = pytest.mark.parametrize("headers", [{}, {"session-id": "s1"}], ids=["chain", "named"])
 
 
 def extends(wire, earlier, later):

@@ -43,11 +43,13 @@ def engine(store):
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
-def test_an_evicted_fact_comes_back_through_the_command(serve, provider, store, stack, transport):
-    handle, arguments = evict(serve(provider), provider), ["mcp", "--store", store]
-    server = StdioServerParameters(command=sys.executable, args=["-m", "backscroll", *arguments])
+def test_an_evicted_fact_comes_back(serve, provider, store, engine, stack, transport):
+    handle = evict(serve(provider), provider)
+    server = StdioServerParameters(command=sys.executable, args=["-m", "backscroll", "mcp", "--store", store])
+    if transport == "http":
+        server = stack.enter_context(rig.running(mcp_server.over_http(engine, None, loopback=True))) + "/mcp"
     tools, (found, read, listed) = call(
-        server if transport == "stdio" else stack.enter_context(rig.command(*arguments, "--http")).url,
+        server,
         ("history_search", {"handle": handle, "query": "deploy port"}),
         ("history_read", {"handle": handle, "ref": "m3"}),
         ("history_list", {"handle": handle, "ref": "m1-m3"}),
@@ -102,10 +104,11 @@ def test_http_can_need_a_token_and_refuses_other_sites(engine):
     assert statuses == [200, 401, 403]
 
 
-def test_a_host_implies_http(store, stack, monkeypatch, capsys):
+@pytest.mark.parametrize("option", [{"http": True}, {"port": 0}, {"host": "127.0.0.1"}])
+def test_the_command_serves_http_when_asked(store, stack, monkeypatch, capsys, option):
     listener = stack.enter_context(serving.listen("127.0.0.1", 0))
     announced = f"Listening on {serving.url_of(listener)}/mcp\nStore: {store}\n"
     monkeypatch.setattr(serving, "listen", lambda *_: listener)
     monkeypatch.setattr(serving, "run", lambda *_: None)
-    cli.mcp(store, host="127.0.0.1")
+    cli.mcp(store, **option)
     assert capsys.readouterr().out == announced

@@ -15,8 +15,10 @@ from proxy.rig import ID
 
 WINDOW = 32_000
 _ALL = sorted((Path(__file__).parents[3] / "shared" / "transcripts").glob("*/*.json"))
-_SHORT = ["responses/nemogym-2.json", "anthropic/cclog-3.json"]
-NAMES = [f"{path.parent.name}/{path.name}" for path in _ALL] if os.environ.get("BACKSCROLL_TEST_REPLAY") else _SHORT
+MODES = {"plain-named": (False, {ID: "score"}), "stream-chain": (True, {})}
+RUNS = [("responses/nemogym-2.json", "plain-named"), ("anthropic/cclog-3.json", "stream-chain")]
+if os.environ.get("BACKSCROLL_TEST_REPLAY"):
+    RUNS = [(f"{path.parent.name}/{path.name}", mode) for path in _ALL for mode in MODES]
 
 
 @pytest.fixture
@@ -77,11 +79,10 @@ def sdk_step(wire, url, stream, headers):
     return step
 
 
-@pytest.mark.parametrize(
-    ("stream", "headers"), [(False, {ID: "score"}), (True, {})], ids=["plain-named", "stream-chain"]
-)
-@pytest.mark.parametrize("name", NAMES)
-def test_a_transcript_scores_as_it_does_through_the_library(serve, provider, shared, score, name, stream, headers):
+@pytest.mark.parametrize(("name", "mode"), RUNS)
+def test_a_transcript_scores_as_it_does_through_the_library(serve, provider, shared, score, name, mode):
+    stream, headers = MODES[mode]
+
     def manager(judge):
         provider.providers[judge.wire] = over_http(judge, score)
         return sdk_step(judge.wire, str(serve(provider, options={"window": WINDOW}).base_url), stream, headers)

@@ -40,9 +40,9 @@ def test_two_proxies_used_in_turn_send_the_same_bytes_as_one(serve, upstream, po
         provider = Provider("anthropic", scale=1.2)
         upstream.answer, upstream.calls = lambda call: call.reply(provider(json.loads(call.data))), []
         agent = Agent(None, "anthropic", headers=headers)
-        for step in range(24):
+        for step in range(16):
             agent.client = clients[step % len(clients)]
-            agent.work(result=histories.filler(6_000, step))
+            agent.work(result=histories.filler(9_000, step))
         secret = clients[0].app.engine.store.find(agent.name).secret
         assert secret.encode() in upstream.calls[-1].content
         clients[0].app.engine.store.delete(agent.name)
@@ -109,50 +109,39 @@ def test_a_request_that_is_slow_to_fit_does_not_hold_up_other_streams(serve, pro
         assert large.result().status_code == 200
 
 
-def test_the_command_listens_on_loopback_and_lets_a_stream_finish_when_stopped(upstream, store):
+def test_the_command_outgrows_a_low_limit_on_files_and_lets_a_stream_finish_when_stopped(upstream, store, stack):
     stopping, text = threading.Event(), event({"choices": [{"delta": {"content": "hi"}}]})
 
     def answer(call):
         call.open_stream()
         call.chunk(text)
-        assert stopping.wait(PATIENCE)
-        call.chunk(text)
-        call.chunk(b"")
+        call.close_connection = b"Break off" in call.data
+        if not call.close_connection:
+            assert stopping.wait(PATIENCE)
+            call.chunk(text)
+            call.chunk(b"")
+
+    def few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
 
     upstream.answer = answer
     arguments = ["serve", "--upstream", upstream.url, "--store", store, "--window", 16_000, "--policy", "lean"]
-    with command(*arguments, stderr=subprocess.PIPE) as process, rig.client(process.url) as client:
+    with command(*arguments, stderr=subprocess.PIPE, preexec_fn=few_files) as process:
         assert process.stdout.readline() == f"Store: {store}\n"
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+", process.url)
-        with client.stream("POST", f"{CHAT}?key=sk-in-query", json=saying("Hi"), timeout=PATIENCE) as response:
+        client, *others = (stack.enter_context(rig.client(process.url)) for _ in range(41))
+        assert [each.get("/healthz").status_code for each in others] == [200] * 40
+        with pytest.raises(httpx2.RemoteProtocolError):
+            client.post(f"{CHAT}?key=sk-in-query", json=saying("Break off", stream=True))
+        with client.stream("POST", CHAT, json=saying("Hi")) as response:
             os.kill(process.pid, signal.SIGTERM)
             with pytest.raises(httpx2.TransportError):  # noqa: PT012
                 while True:
                     client.get("/healthz")
             stopping.set()
             assert response.read() == text * 2
-        assert (process.wait(PATIENCE), process.stderr.read()) == (0, "")
-
-
-def test_the_command_outgrows_a_low_limit_on_files_and_reports_a_broken_stream_once(upstream, store, stack):
-    def answer(call):
-        call.open_stream()
-        call.chunk(event({"choices": [{"delta": {"content": "hi"}}]}))
-        call.close_connection = True
-
-    def few_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (32, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-
-    upstream.answer, arguments = answer, ["serve", "--upstream", upstream.url, "--store", store, "--window", 16_000]
-    with command(*arguments, stderr=subprocess.PIPE, preexec_fn=few_files) as process:
-        clients = [stack.enter_context(rig.client(process.url)) for _ in range(40)]
-        assert [client.get("/healthz").status_code for client in clients] == [200] * 40
-        with pytest.raises(httpx2.RemoteProtocolError):
-            clients[0].post(CHAT, json=saying("Hi", stream=True))
-        process.terminate()
-        assert (
-            process.stderr.read() == "backscroll: proxy.upstream_failed: the upstream broke off: RemoteProtocolError\n"
-        )
+        warning = "backscroll: proxy.upstream_failed: the upstream broke off: RemoteProtocolError\n"
+        assert (process.wait(PATIENCE), process.stderr.read()) == (0, warning)
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
