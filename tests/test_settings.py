@@ -38,10 +38,20 @@ def test_arguments_beat_the_environment_which_beats_the_file(tmp_path, monkeypat
         ('[summarizer]\nmodel = "m"', "summarizer.url: Field required"),
         ("window = ", "backscroll.toml: Invalid value"),
         ("[service.web.agent_context]\nwarning_threshold = 7", "agent_context: warning_threshold"),
+        ("[service]\nweb = 1", "service.web.agent_context: expected a table"),
+        ("[models]\nllms = [1]", "models.llms: expected a list of tables"),
+        ("[[models.llms]]\nname = []\ncontext_length = 5", "models.llms: name: Input should be a valid string"),
+        ('store = "mine.db"\n[models]\nlocal = 8000', "store cannot stand beside [service] or [models]"),
+        ('store = "${HOME}/a.db"', "store: write a variable as ${env:NAME}"),
+        ("[windows]\ngpt-4.1 = 5", "put a model's name in quotes"),
+        ("[windows]\nlocal = true", "windows.local: expected a number of tokens"),
+        ('pins = "One rule."', "pins: expected a list of texts"),
+        ('pins = ["café"]', "not UTF-8 or UTF-16 text (byte 12)"),
+        pytest.param("pins = " + "[" * 5_000, "nested too deeply", id="deep"),
     ],
 )
 def test_a_wrong_key_or_value_in_the_file_is_named(text, named, tmp_path):
-    (tmp_path / "backscroll.toml").write_text(text)
+    (tmp_path / "backscroll.toml").write_text(text, "latin-1")
     with pytest.raises(SettingsError, match=re.escape(named)):
         Conversation()
 
@@ -50,6 +60,13 @@ def test_a_wrong_key_or_value_in_the_file_is_named(text, named, tmp_path):
 def test_a_wrong_argument_is_named(options):
     with pytest.raises(SettingsError, match=next(iter(options))):
         Conversation(**options)
+
+
+def test_a_settings_path_may_start_at_home(tmp_path, monkeypatch):
+    (tmp_path / "mine.toml").write_text('[[models.llms]]\nname = "a"\ncontext_length = -1', "utf-16-le")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    settings, policy = load_settings({}, "~/mine.toml")
+    assert (settings.windows, policy.preset) == ({}, "dbgpt")
 
 
 def test_a_misspelt_variable_is_named(monkeypatch):

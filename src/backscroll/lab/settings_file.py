@@ -21,7 +21,7 @@ class SettingsFile:
     """It is checked on opening, so that a long search does not end with nowhere to put its result."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path = path or Path(os.environ.get("BACKSCROLL_SETTINGS") or "backscroll.toml")
+        self.path = Path(os.path.expanduser(path or os.environ.get("BACKSCROLL_SETTINGS") or "backscroll.toml"))
         self.exists = self.path.exists()
         if not os.access(self.path.resolve().parent, os.W_OK):
             raise SettingsError(f"cannot write {self.path}: its folder is missing or read-only")
@@ -73,5 +73,5 @@ class SettingsFile:
             raw = self.path.read_bytes()
             mark = next(filter(raw.startswith, _BY_MARK), b"")
             return tomlkit.parse(raw[len(mark) :].decode(_BY_MARK.get(mark, "utf-8"))), mark
-        except (OSError, ValueError, TOMLKitError) as error:
+        except (OSError, ValueError, RecursionError, TOMLKitError) as error:
             raise SettingsError(f"{self.path}: {error}") from None

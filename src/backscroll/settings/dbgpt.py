@@ -1,14 +1,25 @@
 """Reads a DB-GPT settings file as it is."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from backscroll.core.policy import Fraction, explain
+from backscroll.errors import SettingsError
 from backscroll.jsonio import Json
 
 Count = Annotated[int, Field(ge=0)]
+M = TypeVar("M", bound=BaseModel)
+
+_CONTEXT = "service.web.agent_context"
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    name: str
+    context_length: int
 
 
 class _AgentContext(BaseModel):
@@ -30,22 +41,25 @@ def recognises(data: Json) -> bool:
     return isinstance(data.get("service"), dict) or isinstance(data.get("models"), dict)
 
 
-def relevant(data: Json) -> Json:
+def relevant(data: Json, path: Path) -> Json:
     """The rest of the file may name variables that are not set here."""
-    models = data.get("models", {}).get("llms", [])
-    return {
-        "context": data.get("service", {}).get("web", {}).get("agent_context", {}),
-        "models": [
-            {key: m[key] for key in ("name", "context_length")} for m in models if {"name", "context_length"} <= {*m}
-        ],
-    }
+
+    def at(place: str, kind: type) -> Any:
+        value: Any = data
+        for key in place.split("."):
+            value = value.get(key, kind() if place.endswith(key) else {}) if isinstance(value, dict) else None
+        if type(value) is not kind or (isinstance(value, list) and not all(isinstance(each, dict) for each in value)):
+            raise SettingsError(f"{path}: {place}: expected {'a list of tables' if kind is list else 'a table'}")
+        return value
+
+    keys = _Model.model_fields.keys()
+    models = [{key: each[key] for key in keys} for each in at("models.llms", list) if keys <= each.keys()]
+    return {"context": at(_CONTEXT, dict), "models": models}
 
 
 def translate(data: Json, path: Path) -> Json:
-    try:
-        given = _AgentContext(**data["context"])
-    except ValidationError as error:
-        raise explain(error, f"{path}: service.web.agent_context") from None
+    given = _checked(_AgentContext, data["context"], f"{path}: {_CONTEXT}")
+    models = [_checked(_Model, each, f"{path}: models.llms") for each in data["models"]]
     policy = {
         "preset": "dbgpt",
         "trigger": given.warning_threshold,
@@ -56,6 +70,13 @@ def translate(data: Json, path: Path) -> Json:
         "stub_keeps": given.truncated_observation_max_chars,
         "summary_failures": given.max_compact_failures or 1,
     } | given.model_dump(include={"reserved_tokens", "warning_threshold", "error_threshold", "critical_threshold"})
-    windows = {model["name"]: model["context_length"] for model in data["models"] if model["context_length"]}
+    windows = {model.name: model.context_length for model in models if model.context_length > 0}
     window = {"window": given.max_context_tokens} if given.max_context_tokens > 0 else {}
     return {"policy": policy, "windows": windows, **window}
+
+
+def _checked(model: type[M], table: Json, where: str) -> M:
+    try:
+        return model.model_validate(table)
+    except ValidationError as error:
+        raise explain(error, where) from None

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from backscroll.core.policy import Policy, explain
 from backscroll.errors import SettingsError
@@ -13,7 +13,15 @@ from backscroll.jsonio import Json
 from backscroll.settings.sources import from_environment, from_file
 from backscroll.summary.endpoint import Endpoint
 
-Window = Annotated[int, Field(gt=0)]
+
+def _token_count(window: Any) -> Any:
+    if isinstance(window, bool | dict):
+        hint = "; put a model's name in quotes if it has a dot" * isinstance(window, dict)
+        raise ValueError(f"expected a number of tokens{hint}")
+    return window
+
+
+Window = Annotated[int, Field(gt=0), BeforeValidator(_token_count)]
 
 
 class FileSettings(BaseModel):
@@ -40,19 +48,19 @@ class Settings(BaseModel):
     files: FileSettings | None = None
     temporary: bool = False
 
-    @field_validator("window", mode="before")
+    @field_validator("pins", mode="before")
     @classmethod
-    def _not_a_flag(cls, window: Any) -> Any:
-        if isinstance(window, bool):
-            raise ValueError("expected a number of tokens")
-        return window
+    def _a_list(cls, pins: Any) -> Any:
+        if isinstance(pins, str):
+            raise ValueError('expected a list of texts, such as ["Never touch the auth schema."]')
+        return pins
 
 
 def load_settings(arguments: Mapping[str, Any], path: str | os.PathLike[str] | None = None) -> tuple[Settings, Policy]:
     named = path or os.environ.get("BACKSCROLL_SETTINGS")
-    file = Path(named or "backscroll.toml")
+    file = Path(os.path.expanduser(named or "backscroll.toml"))
     layers = [
-        (str(file), from_file(file) if named or file.is_file() else {}),
+        (str(file), from_file(file, Settings.model_fields) if named or file.is_file() else {}),
         ("BACKSCROLL_* variables", from_environment(os.environ, Settings.model_fields)),
         (
             "arguments",

@@ -17,18 +17,29 @@ from backscroll.telemetry.events import logger
 _PREFIX = "BACKSCROLL_"
 _VARIABLE = re.compile(r"\$\{env:([A-Za-z_]\w*)(?::-([^}]*))?\}")
 _TEXT_KEYS = {"store", "api_key", "model", "url", "path", "summary_prompt", "observation"}
+# In these a misspelt variable would become a folder's name, or be sent as a key.
+_PLACE_KEYS = {"store", "files", "path", "url", "api_key"}
 _WARNED: set[str] = set()
 
 
-def from_file(path: Path) -> Json:
+def from_file(path: Path, keys: Collection[str]) -> Json:
     try:
         raw = path.read_bytes()
-        data = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except (OSError, ValueError) as error:
+        data = tomllib.loads(raw.decode(json.detect_encoding(raw)))
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 or UTF-16 text (byte {error.start:,}); save it as UTF-8") from None
+    except RecursionError:
+        raise SettingsError(f"{path} is nested too deeply") from None
+    except ValueError as error:
         raise SettingsError(f"{path}: {error}") from None
-    if dbgpt.recognises(data):
-        return dbgpt.translate(_expanded(dbgpt.relevant(data), path), path)
-    return dict(_expanded(data, path))
+    if not dbgpt.recognises(data):
+        return dict(_expanded(data, path))
+    # Ignoring these would silently lose the store or the pins.
+    if own := [key for key in data if key in keys]:
+        raise SettingsError(f"{path}: {own[0]} cannot stand beside [service] or [models], which mark a DB-GPT file")
+    return dbgpt.translate(_expanded(dbgpt.relevant(data, path), path), path)
 
 
 def _expanded(value: Any, path: Path, key: str = "") -> Any:
@@ -42,6 +53,8 @@ def _expanded(value: Any, path: Path, key: str = "") -> Any:
         return {name: _expanded(item, path, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_expanded(item, path, key) for item in value]
+    if isinstance(value, str) and key in _PLACE_KEYS and "${" in _VARIABLE.sub("", value):
+        raise SettingsError(f"{path}: {key}: write a variable as ${{env:NAME}} or ${{env:NAME:-default}}")
     if isinstance(value, str) and _VARIABLE.fullmatch(value) and key not in ("pins", "name"):
         return _typed(key, _VARIABLE.sub(lookup, value))
     return _VARIABLE.sub(lookup, value) if isinstance(value, str) else value
@@ -76,5 +89,5 @@ def _unknown(name: str, key: str, keys: Collection[str]) -> None:
 def _typed(key: str, text: str) -> Any:
     try:
         return text if key in _TEXT_KEYS else json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return text
