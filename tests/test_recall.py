@@ -1,12 +1,13 @@
 """Previews, the history tools and step files."""
 
+import functools
 import json
 import re
 from pathlib import Path
 
 import pytest
 
-from backscroll import Files, SettingsError
+from backscroll import Conversation, Files, SettingsError
 from backscroll.core.previews import preview
 from kit import histories as h
 from kit import rules
@@ -41,11 +42,17 @@ def test_the_limits_on_arrival_are_20_000_and_50_000_tokens(open_chat, events):
 
 
 @pytest.fixture
-def searchable(wire, open_chat):
-    agent = Agent(open_chat(), wire)
+def searchable(wire):
+    return _searchable(wire)
+
+
+@functools.cache
+def _searchable(wire):
+    """Shared, since its tests only read."""
+    agent = Agent(Conversation("test", store=":memory:", window=16_000), wire)
     agent.work(1, 'first\nif (a->b[0] != "x") { exit(3); }\nlast', {"note": 'say "héllo"\n再见朋友'})
     agent.work(1, "连接数据库失败：错误码 E4012").work(1, json.dumps({"message": "磁盘已满"}))
-    agent.work(1, "the quick brown fox\nand a lazy dog").work(50)
+    agent.work(1, "the quick brown fox\nand a lazy dog").work(1, 'ПРИВЕТ {"url": "docs\\/a"}').work(50)
     agent.send()
     return agent
 
@@ -63,10 +70,41 @@ def searchable(wire, open_chat):
         ({"query": "dog fox zebra value", "mode": "ranked"}, "m9 (tool result)"),
         ({"query": "数据库连接出错", "mode": "ranked"}, "m5 (tool result)"),
         ({"query": "lazy fox"}, "m9 (tool result)"),
+        ({"query": "привет", "mode": "Ranked"}, "m11 (tool result)"),
+        ({"query": "docs/a"}, "m11 (tool result)"),
+        ({"query": 4012}, "m5 (tool result)"),
+        ({"query": '"E4012"'}, "m5 (tool result)"),
+        ({"query": "e4012|e4013"}, "m5 (tool result)"),
+        ({"query": "quick.*fox"}, "m9 (tool result)"),
     ],
 )
 def test_search(arguments, hit, searchable):
     assert searchable.chat.run_tool("history_search", arguments).split("\n")[1].startswith(hit)
+
+
+def test_a_named_mode_is_not_second_guessed(searchable):
+    assert "no matches" in searchable.chat.run_tool("history_search", {"query": "quick.*fox", "mode": "literal"})
+
+
+def test_a_long_log_gives_all_its_hits_but_crowds_out_no_other(open_chat):
+    agent = Agent(open_chat()).work(1, "ERROR early").work(1, "\n".join(f"ERROR {n}" for n in range(20)))
+    agent.send()
+
+    def hits(limit):
+        found = agent.chat.run_tool("history_search", {"query": "ERROR", "limit": limit})
+        return re.findall(r"^(m\d+) .* line (\d+)", found, re.M), "there may be more" in found
+
+    assert hits(5) == ([("m5", "1"), ("m5", "2"), ("m5", "3"), ("m5", "4"), ("m3", "1")], True)
+    assert hits(50) == ([*(("m5", str(line)) for line in range(1, 21)), ("m3", "1")], False)
+
+
+def test_a_reference_is_read_as_a_model_copies_it(searchable):
+    def read(ref, **more):
+        return searchable.chat.run_tool("history_read", {"ref": ref, **more})
+
+    assert {read(ref) for ref in ("M5", "[m5]", "`m5`", 'ref="m5"', "m5 (tool result)")} == {read("m5")}
+    assert all("[m5 tool result]" in read(ref) for ref in ("m4..m6", "m4 to m6"))
+    assert read("m5", page=2) == f"{read('m5')}\n[ignored: page; the arguments are ref, line, lines, offset, limit]"
 
 
 def test_the_models_own_searches_are_not_hits_but_an_imitation_is(open_chat):
@@ -101,7 +139,7 @@ def test_reading_by_lines_ranges_and_listing(searchable):
         ("history_read", {"ref": "m1", "line": -1}, "whole number"),
         ("history_read", "{not json", "JSON object"),
         ("history_search", {}, "query must be given"),
-        ("history_search", {"query": "(", "mode": "regex"}, "not a valid RE2 pattern"),
+        ("history_search", {"query": "(", "mode": "regex"}, "not a valid RE2 pattern: missing ): ("),
         ("history_search", {"query": "x", "mode": "fuzzy"}, "mode must be"),
         ("nothing", {}, "there is no tool"),
     ],

@@ -9,7 +9,7 @@ from backscroll.errors import InvalidRequestError, NotFoundError
 from backscroll.log.branch import Branch
 from backscroll.recall.describe import label, shown, transcript
 
-_RANGE = re.compile(r"m(\d{1,9})(?:\.\d+)?\s*[-–]\s*m?(\d{1,9})(?:\.\d+)?")
+_RANGE = re.compile(r"m(\d{1,9})(?:\.\d+)?\s*(?:[-–]|\.\.|to)\s*m?(\d{1,9})(?:\.\d+)?")
 _SUMMARY = re.compile(r"s(\d{1,9})")
 
 
@@ -26,8 +26,13 @@ class Page(NamedTuple):
     line: int
 
 
+def _bare(ref: str) -> str:
+    """Models copy a reference with what stood around it: [m3], ref="m3" or m3 (tool result)."""
+    return re.sub(r"^ref=|\(.*\)$", "", ref.strip().lower()).strip(" []`'\"#")
+
+
 def numbers_in(branch: Branch, ref: str) -> list[int]:
-    ref = ref.strip()
+    ref = _bare(ref)
     if span := _RANGE.fullmatch(ref):
         numbers = [number for number in branch.lineage if int(span[1]) <= number <= int(span[2])]
     else:
@@ -39,7 +44,7 @@ def numbers_in(branch: Branch, ref: str) -> list[int]:
 
 
 def original(branch: Branch, ref: str) -> Original:
-    ref = ref.strip()
+    ref = _bare(ref)
     if summary := _SUMMARY.fullmatch(ref):
         if int(summary[1]) not in branch.summary_numbers:
             raise _unknown(ref)

@@ -1,6 +1,7 @@
 """Searches a branch by scanning it. There is no index to outgrow the history or to keep deleted text."""
 
 import bisect
+import itertools
 import json
 import math
 import re
@@ -42,15 +43,18 @@ def search(branch: Branch, query: str, mode: str = "literal", limit: int = 10) -
     if mode == "ranked":
         return _ranked(branch, query, limit)
     find, needle = (_regex(query), b"") if mode == "regex" else (_literal(query), _needle(query))
-    hits: list[Hit] = []
+    # A part's first few hits come before any part's others, so that one long log does not crowd out the rest.
+    hits: list[tuple[bool, Hit]] = []
     for number, data in branch.log.raw(branch.lineage[::-1]):
         if needle and not _may_hold(data, needle):
             continue
         for spot, text in _texts(branch, branch.log.entry_from(number, data)):
-            hits += _hits(spot, text, find)
-        if len(hits) >= limit:
+            found = itertools.islice(_hits(spot, text, find), max(_PER_PART, limit - len(hits)))
+            hits += [(at >= _PER_PART, hit) for at, hit in enumerate(found)]
+        if sum(not is_spare for is_spare, _ in hits) >= limit:
             break
-    return hits[:limit]
+    chosen = sorted(range(len(hits)), key=lambda at: hits[at][0])[:limit]
+    return [hits[at][1] for at in sorted(chosen)]
 
 
 def _texts(branch: Branch, entry: Entry) -> Iterator[tuple[Spot, str]]:
@@ -84,9 +88,9 @@ def _may_hold(data: bytes, needle: bytes) -> bool:
 
 
 def _spellings(text: str) -> list[str]:
-    """A tool that returns JSON escapes the text in it."""
-    escaped = (json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True))
-    return list(dict.fromkeys((text, *escaped)))
+    """A tool that returns JSON escapes the text in it, and some escape slashes too."""
+    escaped = [json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (False, True)]
+    return list(dict.fromkeys((text, *escaped, escaped[1].replace("/", "\\/"))))
 
 
 def _literal(query: str) -> Finder:
@@ -104,7 +108,7 @@ def _regex(query: str) -> Finder:
         quick = re2.compile(("(?m)" + jsonio.encodable(query)).encode(), options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        raise InvalidRequestError(f"query is not a valid RE2 pattern: {cause}") from None
+        raise InvalidRequestError(f"query is not a valid RE2 pattern: {cause}".replace("(?m)", "", 1)) from None
 
     def find(text: str) -> Iterator[tuple[int, int]]:
         if quick.search(text.encode("utf-8", "replace")):
@@ -113,19 +117,16 @@ def _regex(query: str) -> Finder:
     return find
 
 
-def _hits(spot: Spot, text: str, find: Finder) -> list[Hit]:
-    hits: list[Hit] = []
-    shown_until = -1
+def _hits(spot: Spot, text: str, find: Finder) -> Iterator[Hit]:
+    shown_until, line, counted = -1, 1, 0
     for start, end in find(text):
         if start > shown_until:
             first = max(text.rfind("\n", 0, start) + 1, start - _CONTEXT)
             end = min(end, start + 4 * _CONTEXT)
             line_end = text.find("\n", end, end + _CONTEXT)
             shown_until = end + _CONTEXT if line_end < 0 else line_end
-            hits.append(Hit(spot.ref, label(spot), text.count("\n", 0, start) + 1, start, text[first:shown_until]))
-            if len(hits) == _PER_PART:
-                break
-    return hits
+            line, counted = line + text.count("\n", counted, start), start
+            yield Hit(spot.ref, label(spot), line, start, text[first:shown_until])
 
 
 def _terms(query: str) -> list[str]:
@@ -140,7 +141,7 @@ def _terms(query: str) -> list[str]:
 def _ranked(branch: Branch, query: str, limit: int) -> list[Hit]:
     """BM25 over the stored bytes, so that only the best entries need parsing."""
     terms = _terms(jsonio.encodable(query))
-    cased = [{s.encode() for form in (term, term.title()) for s in _spellings(form)} for term in terms]
+    cased = [{s.encode() for form in (term, term.title(), term.upper()) for s in _spellings(form)} for term in terms]
     needles = [{needle.lower() for needle in each} for each in cased]
     rows, total_size = [], 0
     for number, data in branch.log.raw(branch.lineage):

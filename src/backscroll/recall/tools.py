@@ -1,6 +1,8 @@
 """Runs the three history tools and words their answers."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,10 +15,12 @@ from backscroll.log.branch import Branch
 from backscroll.recall.describe import label, shown
 from backscroll.recall.read import numbers_in, original, page
 from backscroll.recall.search import REPLY_PREFIX, search
+from backscroll.recall.specs import SPECS
 from backscroll.wire import WIRES, media
 from backscroll.wire.blocks import at_path
 
 PAGE_TOKENS = 5_000
+_LOOKS_LIKE_A_PATTERN = re.compile(r"\w\|\w|\.[*+]|\\[bdsw.]")
 
 
 class Reply(NamedTuple):
@@ -26,6 +30,8 @@ class Reply(NamedTuple):
 
 def text_argument(arguments: Json, name: str, default: str | None = None) -> str:
     value = default if arguments.get(name) is None else arguments[name]
+    if type(value) is int:  # Such as an error code to search for.
+        return str(value)
     if not isinstance(value, str):
         raise InvalidRequestError(f"{name} must be given as a string")
     return value
@@ -50,17 +56,21 @@ class HistoryTools:
 
     def run(self, name: str, arguments: Json) -> Reply:
         tools: dict[str, Callable[[Json], Reply]] = {SEARCH: self._search, READ: self._read, LIST: self._list}
-        return tools[name](arguments)
+        reply, known = tools[name](arguments), SPECS[name][1]["properties"]
+        # Otherwise a model that asks for page=2 takes the first page for the second.
+        if unknown := [key for key, value in arguments.items() if key not in known and value is not None]:
+            note = f"[ignored: {one_line(', '.join(unknown), 60)}; the arguments are {', '.join(known)}]"
+            return reply._replace(text=f"{reply.text}\n{note}")
+        return reply
 
     def _search(self, arguments: Json) -> Reply:
-        query, mode = text_argument(arguments, "query"), text_argument(arguments, "mode", "")
+        query, mode = text_argument(arguments, "query"), text_argument(arguments, "mode", "").lower()
         limit = min(_number_argument(arguments, "limit") or 10, 100)
         hits, remark = search(self.branch, query, mode or "literal", limit), ""
-        if not hits and not mode and " " in query.strip():
-            hits, remark = (
-                search(self.branch, query, "ranked", limit),
-                " for some of the words; none has them as written",
-            )
+        for other, other_mode, how in () if mode else _other_readings(query):
+            if not hits:
+                with suppress(InvalidRequestError):
+                    hits, remark = search(self.branch, other, other_mode, limit), how
         if not hits:
             return Reply(f"{REPLY_PREFIX}search: no matches]")
         lines = self._fitting([f"{h.ref} ({h.source}) line {h.line}, offset {h.offset}: {h.excerpt}" for h in hits])
@@ -94,7 +104,7 @@ class HistoryTools:
         return None
 
     def _list(self, arguments: Json) -> Reply:
-        ref, role = text_argument(arguments, "ref", ""), text_argument(arguments, "role", "")
+        ref, role = text_argument(arguments, "ref", ""), text_argument(arguments, "role", "").lower()
         tree, limit = self.branch.log.tree, min(_number_argument(arguments, "limit") or 40, 200)
         numbers = numbers_in(self.branch, ref) if ref else self.branch.lineage
         if role not in ("", "user", "assistant", "tool"):
@@ -119,6 +129,16 @@ class HistoryTools:
             if tokens < 0 and index:
                 return lines[:index]
         return lines
+
+
+def _other_readings(query: str) -> Iterator[tuple[str, str, str]]:
+    """What a model that named no mode may have meant. A bare "no matches" would tell it that the text never was."""
+    if (bare := query.strip(" \n\"'`*")) != query:
+        yield bare, "literal", " without the marks around the query"
+    if _LOOKS_LIKE_A_PATTERN.search(query):
+        yield f"(?i){query}", "regex", " as a regex; none has it as written"
+    if " " in query.strip():
+        yield query, "ranked", " for some of the words; none has them as written"
 
 
 def _row(spot: Spot) -> str:
