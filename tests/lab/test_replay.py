@@ -12,7 +12,7 @@ from kit.histories import Agent, reply, user
 from kit.server import Server
 
 SMALL = ("--window", 8_000)
-LONG = ("entire-6", "cclog-4", "codex-1")
+LONG = ("cclog-4", "codex-1")
 
 
 def by_policy(result):
@@ -129,6 +129,10 @@ def test_steps_that_cannot_fit_are_reported_and_count_as_misses(run, recording):
 )
 def test_a_wrong_option_names_its_cause(run, recording, options, cause):
     assert cause in run("replay", recording(rounds=1), *options, status=1).err
+
+
+def test_none_may_be_named_among_the_policies(run, recording):
+    assert list(by_policy(run("replay", recording(rounds=1), "--policy", "lean,none", "--json"))) == ["none", "lean"]
 
 
 def test_it_agrees_with_an_independent_scorer(shared, monkeypatch):

@@ -33,7 +33,7 @@ class Ran(NamedTuple):
 
 
 def cli(*arguments, code=0, terminal=False):
-    """The command in this process, which is much quicker than starting one."""
+    """The command in this process, which is much quicker than starting one. A `code` of None allows any."""
     out, err, status = io.StringIO(), io.StringIO(), 0
     with (
         contextlib.redirect_stdout(out),
@@ -47,7 +47,7 @@ def cli(*arguments, code=0, terminal=False):
         except BackscrollError as error:
             status = 1
             print(error, file=err)
-    assert status == code, out.getvalue() + err.getvalue()
+    assert code in (status, None), out.getvalue() + err.getvalue()
     return Ran(status, out.getvalue(), err.getvalue())
 
 

@@ -1,9 +1,13 @@
 """`backscroll verify` finds each kind of damage, and only in the conversation that has it."""
 
+import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from backscroll.store import sqlite
 from backscroll.store.base import compress
 from storage.common import cli, names, query, run
 
@@ -42,6 +46,11 @@ def test_damage_is_found_and_the_conversation_can_still_be_removed(problem, any_
     assert found["id"] == "hurt"
     assert problem in found["problem"]
     assert "damaged" in cli("export", "hurt", "--store", any_store, code=1).err
+    for command in (["ls"], ["search", "billing"]):
+        # Damage that a command does not read need not stop it.
+        ran = cli(*command, "--store", any_store, code=None)
+        assert "sound" in ran.out
+        assert ran.code == ("conversation 'hurt' is damaged" in ran.err)
     cli("verify", "sound", "--store", any_store)
     cli("rm", "hurt", "--store", any_store)
     assert cli("verify", "--store", any_store, "--json").json == {"ok": True, "conversations": 1, "problems": []}
@@ -64,3 +73,33 @@ def test_a_torn_database_file_is_reported_and_left_as_it_is(store):
 def test_a_mistyped_store_is_not_created(command, store):
     assert "there is no store" in cli(*command, "--store", store, code=1).err
     assert not Path(store).exists()
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["ls", "search billing", "search hurt billing", "show hurt", "export hurt --history", "replay --id hurt"],
+)
+def test_a_command_names_a_conversation_that_it_cannot_read(command, store):
+    run(store, "hurt")
+    query(store, *DAMAGE["cannot be read"])
+    assert "conversation 'hurt' is damaged" in cli(*command.split(), "--store", store, code=1).err
+
+
+@pytest.mark.parametrize("command", ["ls", "verify", "gc"])
+def test_another_programs_database_is_left_as_it_is(command, store):
+    with closing(sqlite3.connect(store)) as theirs:
+        theirs.execute("CREATE TABLE orders (id)")
+    before = Path(store).read_bytes()
+    assert "another program's database" in cli(command, "--store", store, code=1).err
+    assert Path(store).read_bytes() == before
+
+
+def test_a_store_that_cannot_be_opened_says_why(store, tmp_path, monkeypatch):
+    assert "is a folder" in cli("ls", "--store", tmp_path, code=1).err
+    run(store, "job")
+    query(store, "DELETE FROM backscroll_format")
+    assert "already exists" in cli("ls", "--store", store, code=1).err
+    # Permissions do not bind root, so the system's answer is scripted.
+    for denied, cause in ((os.R_OK, "may not read it"), (os.W_OK, "its folder is read-only")):
+        monkeypatch.setattr(sqlite.os, "access", lambda _, mode, denied=denied: mode != denied)
+        assert cause in cli("ls", "--store", store, code=1).err

@@ -8,23 +8,30 @@ import typer
 from backscroll.cli.common import IdArgument, JsonOption, StoreOption, existing_store, say, say_json, say_table
 from backscroll.cli.step_text import step_lines
 from backscroll.core.text import one_line, readable
+from backscroll.jsonio import Json
 from backscroll.log.inspection import every_branch, inspect_step, moment_at
 from backscroll.log.listing import describe, open_branch
 from backscroll.log.timeline import Timeline
+from backscroll.log.verify import DamagedError, each_sound, naming_damage
 from backscroll.recall import describe as parts
 from backscroll.recall import read
 from backscroll.recall import search as searching
+from backscroll.store.base import Listing
 
 
 def ls(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """List the conversations in a store."""
     with existing_store(store) as opened:
-        rows = [describe(opened, listing) for listing in opened.conversations()]
-    if as_json:
-        return say_json(rows)
+        rows, damaged = each_sound(opened, lambda listing: describe(opened, listing))
     columns = ["id", "model", "entries", "steps", "compactions", "used", "budget"]
     cells = ([*(row[c] for c in columns), f"{datetime.fromtimestamp(row['updated']):%Y-%m-%d %H:%M}"] for row in rows)
-    return say_table([*columns, "updated"], cells) if rows else say("The store holds no conversations.")
+    if as_json:
+        say_json(rows)
+    elif rows:
+        say_table([*columns, "updated"], cells)
+    elif not damaged:
+        say("The store holds no conversations.")
+    _fail_on(damaged)
 
 
 def show(
@@ -37,7 +44,7 @@ def show(
     """List a conversation's history, or print one original or one step."""
     if ref and step is not None:
         raise typer.BadParameter("give a reference or --step, not both")
-    with existing_store(store) as opened:
+    with existing_store(store) as opened, naming_damage(opened, name):
         branch = open_branch(opened, name)
         if step is not None:
             timeline = Timeline()
@@ -67,14 +74,28 @@ def search(
     if len(words) > 2:
         raise typer.BadParameter("put a query of several words in quotes")
     with existing_store(store) as opened:
-        names = words[:-1] or [listing.name for listing in opened.conversations()]
-        hits = [
-            (name, hit) for name in names for hit in searching.search(open_branch(opened, name), words[-1], mode, limit)
-        ]
+
+        def hits_in(listing: Listing) -> list[Json]:
+            found = searching.search(open_branch(opened, listing.name), words[-1], mode, limit)
+            return [{"conversation": listing.name, **hit._asdict()} for hit in found]
+
+        groups, damaged = each_sound(opened, hits_in, words[:-1])
+    hits = [hit for group in groups for hit in group]
+    columns = ["conversation", "ref", "source", "line"]
     if as_json:
-        return say_json([{"conversation": name, **hit._asdict()} for name, hit in hits])
-    rows = ([name, hit.ref, hit.source, hit.line, hit.excerpt] for name, hit in hits)
-    return say_table(["conversation", "ref", "source", "line", "match"], rows) if hits else say("No matches.")
+        say_json(hits)
+    elif hits:
+        say_table([*columns, "match"], ([*(hit[c] for c in columns), hit["excerpt"]] for hit in hits))
+    else:
+        say("No matches.")
+    _fail_on(damaged)
+
+
+def _fail_on(damaged: list[DamagedError]) -> None:
+    for error in damaged:
+        say(f"backscroll: {error}", error=True)
+    if damaged:
+        raise typer.Exit(1)
 
 
 COMMANDS = {"ls": ls, "show": show, "search": search}

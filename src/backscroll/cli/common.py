@@ -39,17 +39,20 @@ def say(text: object = "", *, error: bool = False) -> None:
 
 def say_json(value: Any) -> None:
     text = json.dumps(value, ensure_ascii="utf" not in (sys.stdout.encoding or "").lower(), indent=2)
-    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+    print(_UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text), flush=True)
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    """A row is one line however narrow the terminal, so that an id can be copied and a pipe can grep."""
+    from rich.cells import cell_len
 
-    table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 1_000).print(table)
+    table = [list(map(_cell, row)) for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    padded = ((cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)) for row in table)
+    say("\n".join("  ".join(row).rstrip() for row in padded))
+
+
+def _cell(value: object) -> str:
+    if type(value) is int:
+        return f"{value:,}"
+    return "" if value is None else safe(re.sub(r"\r\n?|[\n\t]", " ", str(value)))

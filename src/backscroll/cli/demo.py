@@ -5,13 +5,20 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from backscroll.cli.common import JsonOption, StoreOption, say, say_json
 from backscroll.cli.ui import PORT
 from backscroll.lab.demo import run_demo
 
 
-def demo(store: StoreOption = None, window: int = 16_000, as_json: JsonOption = False) -> None:
+def demo(
+    store: StoreOption = None,
+    window: Annotated[int, typer.Option(help="The scripted model's window, in tokens.")] = 16_000,
+    as_json: JsonOption = False,
+) -> None:
     """Run a scripted agent that outgrows its window many times, then recovers an early fact."""
     result = run_demo(store, window, (lambda _: None) if as_json else say)
     if as_json:

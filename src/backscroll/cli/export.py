@@ -9,7 +9,7 @@ import typer
 
 from backscroll.cli.common import JsonOption, StoreOption, existing_store, say, say_json
 from backscroll.conversation.engine import check_id
-from backscroll.lab.textfile import MAX_FILE_BYTES, read_json
+from backscroll.lab.textfile import MAX_FILE_BYTES, name_of, read_json
 from backscroll.log import archive
 from backscroll.settings.model import load_settings
 from backscroll.store import open_store
@@ -27,6 +27,7 @@ def export(
     """Print conversations as JSON: the readable history, and the whole log for `import`. Several make a list."""
     if bool(names) == everything:
         raise typer.BadParameter("give one or more ids, or --all")
+    output = None if str(output) == "-" else output
     # The packed log would scroll the history off the screen.
     on_screen = output is None and sys.stdout.isatty() and not history
     with existing_store(store) as opened:
@@ -50,7 +51,7 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Add exported conversations to a store: all of them, or none."""
-    conversations = archive.read_export(read_json(file), "standard input" if str(file) == "-" else str(file))
+    conversations = archive.read_export(read_json(file), name_of(file))
     if name is not None:
         conversations = archive.renamed(conversations, name)
     for each in conversations:

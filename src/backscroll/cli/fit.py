@@ -9,10 +9,11 @@ from backscroll.cli.common import JsonOption, PolicyOption, StoreOption, WindowO
 from backscroll.conversation.api import Conversation
 from backscroll.jsonio import Json
 from backscroll.lab.textfile import read_json
+from backscroll.lab.transcripts.messages import is_item, request_from
 
 
 def fit(
-    file: Annotated[Path, typer.Argument(help="A request body as JSON, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(help="A request body or a message list as JSON, or - for standard input.")],
     window: WindowOption = None,
     policy: PolicyOption = None,
     store: StoreOption = None,
@@ -22,9 +23,11 @@ def fit(
 ) -> None:
     """Print a request fitted to the window. A line on standard error says what changed, unless --json is given."""
     request = read_json(file)
+    if isinstance(request, list):
+        request = request_from(request, {}) if all(map(is_item, request)) else {"messages": request}
     events: list[Json] = []
     with Conversation(name, store=store, window=window, policy=policy, files=files, on_event=events.append) as chat:
-        say_json(chat.prepare({"messages": request} if isinstance(request, list) else request))
+        say_json(chat.prepare(request))
     if not as_json and (counts := [event for event in events if event["type"] == "context.status"]):
         sizes = f"{counts[0]['used']:,} tokens in, {counts[-1]['used']:,} out, of a budget of {counts[-1]['budget']:,}"
         say(f"{sizes}; stored as {chat.id}", error=True)

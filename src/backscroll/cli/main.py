@@ -3,8 +3,10 @@
 import importlib
 import io
 import logging
+import os
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,7 +26,23 @@ app = typer.Typer(
 for module in pkgutil.iter_modules(cli.__path__):
     if module.name != "main":
         for name, command in getattr(importlib.import_module(f"{cli.__name__}.{module.name}"), "COMMANDS", {}).items():
-            app.command(name)(command)
+            # Left to itself, the list of commands cuts each sentence short.
+            app.command(name, short_help=(command.__doc__ or "").partition(". ")[0].rstrip(".") + ".")(command)
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"backscroll {version('backscroll')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_say_version)] = False,
+) -> None:
+    pass
 
 
 class _SafeFormatter(logging.Formatter):
@@ -32,7 +50,14 @@ class _SafeFormatter(logging.Formatter):
         return safe(super().format(record))
 
 
+def _to_nowhere(stream: str) -> None:
+    setattr(sys, stream, open(os.devnull, "r" if stream == "stdin" else "w"))  # noqa: SIM115
+
+
 def main() -> None:
+    for stream in ("stdin", "stdout", "stderr"):
+        if getattr(sys, stream) is None:  # Whoever started us closed it.
+            _to_nowhere(stream)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
@@ -41,5 +66,9 @@ def main() -> None:
     try:
         app()
     except BackscrollError as error:
+        say(f"backscroll: {error}", error=True)
+        sys.exit(1)
+    except OSError as error:  # Such as a full disk under a redirection.
+        _to_nowhere("stdout")  # Or else what is still buffered fails again at exit.
         say(f"backscroll: {error}", error=True)
         sys.exit(1)

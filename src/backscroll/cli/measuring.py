@@ -9,6 +9,7 @@ import typer
 
 from backscroll.cli.common import existing_store, say
 from backscroll.jsonio import Json
+from backscroll.log.verify import naming_damage
 
 if TYPE_CHECKING:
     from backscroll.lab.replay import Setup
@@ -40,7 +41,9 @@ def read_transcripts(files: list[Path] | None, names: list[str] | None, store: s
     transcripts = [transcript for file in files or [] for transcript in read_file(file)]
     if names:
         with existing_store(store) as opened:
-            transcripts += [read_stored(opened, name) for name in names]
+            for name in names:
+                with naming_damage(opened, name):
+                    transcripts.append(read_stored(opened, name))
     return transcripts
 
 

@@ -31,7 +31,7 @@ def replay(
     from backscroll.lab import replay as lab
     from backscroll.lab.policies import named_policies
 
-    compared = {"none": None, **named_policies([name for name in policies or [] if name != "none"])}
+    compared = {"none": None, **named_policies(policies or [], but="none")}
     setup = lab.Setup(window, model, counter, store, lab.configured_summarizer() if summarize else None)
     transcripts = measuring.read_transcripts(files, names, source or store)
     inputs = measuring.introduce(transcripts, setup, quietly=as_json)

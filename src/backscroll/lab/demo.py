@@ -9,8 +9,12 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 
 from backscroll.conversation.api import Conversation
+from backscroll.conversation.options import Options
 from backscroll.errors import BackscrollError
 from backscroll.jsonio import Json
+from backscroll.lab.trial import trial_conversation
+from backscroll.settings.model import load_settings
+from backscroll.store import default_path
 from backscroll.tokens.estimate import estimate
 from backscroll.wire import WIRES
 from backscroll.wire.blocks import text_in
@@ -35,10 +39,10 @@ def run_demo(store: str | None, window: int, say: Callable[[str], None]) -> Json
 
     say(f"A scripted agent (no model) reads real files with a window of {window:,} tokens.\n")
     name = f"demo-{secrets.token_hex(3)}"
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Conversation(name, store=store, window=window, on_event=report) as chat,
-    ):
+    # Of the user's settings only the store applies: their summariser is a real model, and may cost money.
+    kept_in = load_settings({"store": store})[0].store or default_path()
+    options = Options(store=kept_in, window=window, wire="chat", policy="default", pins=(), on_event=report)
+    with tempfile.TemporaryDirectory() as folder, trial_conversation(name, options) as chat:
         log = Path(folder, "deploy.log")
         log.write_text(_deploy_log(token))
         model = _ScriptedModel(_script(log))

@@ -18,7 +18,7 @@ from backscroll.core.text import one_line
 from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.listing import open_branch
-from backscroll.log.verify import verify
+from backscroll.log.verify import naming_damage, verify
 from backscroll.store.base import DeletedError, Listing, Record, Store, compress, decompress
 from backscroll.store.sqlite import MEMORY, SqliteStore
 from backscroll.store.transfer import Blob, Rows, add_rows, rows_of
@@ -68,7 +68,8 @@ def write_file(path: Path, value: Any, limit: int) -> int:
 
 
 def _history(store: Store, name: str) -> Json:
-    return {"id": name, "history": open_branch(store, name).history()}
+    with naming_damage(store, name):
+        return {"id": name, "history": open_branch(store, name).history()}
 
 
 def _export(store: Store, listing: Listing) -> Json:

@@ -1,16 +1,19 @@
 """Checks that everything in a store can be read back, and that nothing refers to what is missing."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, TypeVar
 
 from backscroll import jsonio
 from backscroll.core.text import one_line
-from backscroll.errors import BackscrollError, StoreError
+from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError, StoreError
 from backscroll.log.branch import request_of, sent_at
 from backscroll.log.log import Log, step_of
 from backscroll.store import checkpoints
 from backscroll.store.base import DeletedError, Listing, Record, Store
 from backscroll.wire.identity import digest_of
+
+T = TypeVar("T")
 
 _MOST_PROBLEMS = 20
 
@@ -18,6 +21,37 @@ _MOST_PROBLEMS = 20
 class Problem(NamedTuple):
     id: str | None  # None for the database as a whole.
     problem: str
+
+
+class DamagedError(StoreError):
+    """One conversation cannot be read. The others may be sound."""
+
+
+@contextmanager
+def naming_damage(store: Store, name: str) -> Iterator[None]:
+    """Damaged data can fail in any way, so when reading a conversation fails, look whether that is why."""
+    try:
+        yield
+    except (InvalidRequestError, NotFoundError):
+        raise
+    except Exception as error:
+        if (listing := store.find(name)) and (found := problems_of(store, listing)):
+            raise DamagedError(f"conversation {name!r} is damaged: {found[0]}") from error
+        raise
+
+
+def each_sound(
+    store: Store, read: Callable[[Listing], T], names: Sequence[str] = ()
+) -> tuple[list[T], list[DamagedError]]:
+    """Read the named conversations, or all. One that is damaged, or deleted meanwhile, does not hide the others."""
+    values, damaged = list[T](), list[DamagedError]()
+    for listing in [store.get(name) for name in names] or store.conversations():
+        try:
+            with suppress(DeletedError, NotFoundError), naming_damage(store, listing.name):
+                values.append(read(listing))
+        except DamagedError as error:
+            damaged.append(error)
+    return values, damaged
 
 
 def verify(store: Store, listings: Sequence[Listing]) -> list[Problem]:

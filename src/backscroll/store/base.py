@@ -135,8 +135,7 @@ class Store(ABC):
     def migrate(self, sql: Sql) -> None:
         """Bring the tables up to date, inside a transaction that shuts other migrators out."""
         sql.execute("CREATE TABLE IF NOT EXISTS backscroll_format (version BIGINT NOT NULL)")
-        version = sql.execute("SELECT MAX(version) FROM backscroll_format").fetchone()[0] or 0
-        self.check_version(version)
+        self.check_version(version := format_of(sql))
         for number, statements in enumerate(MIGRATIONS[version:], version + 1):
             for statement in statements:
                 sql.execute(statement.format_map(self.spelling))
@@ -282,6 +281,10 @@ class Store(ABC):
 
     def _create(self, sql: Sql, name: str, secret: str, seq: int) -> int | None:
         return create_conversation(sql, Listing(name, secret, seq, now := time.time(), now, self.temporary))
+
+
+def format_of(sql: Sql) -> int:
+    return int(sql.execute("SELECT MAX(version) FROM backscroll_format").fetchone()[0] or 0)
 
 
 def new_secret() -> str:

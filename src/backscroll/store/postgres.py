@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import psycopg
 
 from backscroll.errors import StoreError
-from backscroll.store.base import Sql, Store
+from backscroll.store.base import Sql, Store, format_of
 from backscroll.store.postgres_pool import Connection, pool_for
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class PostgresStore(Store):
     def _open(self, create: bool) -> None:
         with self.reading() as sql:
             if sql.execute("SELECT to_regclass('backscroll_format')").fetchone()[0]:
-                if self.check_version(sql.execute("SELECT MAX(version) FROM backscroll_format").fetchone()[0] or 0):
+                if self.check_version(format_of(sql)):
                     return
             elif not create:
                 raise StoreError(f"there is no store at {self.location}")

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from backscroll.errors import StoreError
-from backscroll.store.base import Sql, Store
+from backscroll.store.base import Sql, Store, format_of
 
 LOCK_TIMEOUT = 5.0
 MEMORY = ":memory:"
@@ -29,7 +29,13 @@ class SqliteStore(Store):
         self._closed = False
         if path != MEMORY:
             self._make_file(create)
-        self._open()
+        try:
+            self._open(create)
+        except StoreError as error:
+            self.close()
+            if path != MEMORY and isinstance(error.__cause__, sqlite3.Error) and (cause := self._why_unusable()):
+                raise StoreError(f"cannot open the store {self.location}: {cause}") from error
+            raise
 
     @contextmanager
     def reading(self) -> Iterator[Sql]:
@@ -113,15 +119,25 @@ class SqliteStore(Store):
     def _make_file(self, create: bool) -> None:
         path = Path(self.location)
         try:
-            if path.exists():
+            if path.is_file():
                 return
+            if path.exists():
+                raise StoreError(f"the store must be a file, and {path} is {'a folder' if path.is_dir() else 'not'}")
             if not create:
                 raise StoreError(f"there is no store at {path}")
             # Histories hold secrets. SQLite gives its side files the same mode.
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             path.touch(mode=0o600)
         except (OSError, ValueError) as error:
-            raise StoreError(f"cannot create the store {path}: {error}") from error
+            raise StoreError(f"cannot open the store {path}: {getattr(error, 'strerror', error)}") from error
+
+    def _why_unusable(self) -> str | None:
+        """SQLite's own words for these mislead: a mere read is "an attempt to write"."""
+        if not os.access(self.location, os.R_OK):
+            return "this user may not read it"
+        if not os.access(os.path.dirname(os.path.realpath(self.location)), os.W_OK):
+            return "its folder is read-only, and SQLite writes side files there even to read; work on a copy"
+        return None
 
     def _connected(self) -> sqlite3.Connection:
         if self._closed:
@@ -141,11 +157,14 @@ class SqliteStore(Store):
             self._connection.execute("PRAGMA wal_autocheckpoint = 500")
         return self._connection
 
-    def _open(self) -> None:
+    def _open(self, create: bool) -> None:
         with self.reading() as sql:
-            exists = sql.execute("SELECT 1 FROM sqlite_master WHERE name = 'backscroll_format'").fetchall()
-            if exists and self.check_version(sql.execute("SELECT MAX(version) FROM backscroll_format").fetchone()[0]):
-                return
+            tables = {name for (name,) in sql.execute("SELECT name FROM sqlite_master").fetchall()}
+            if "backscroll_format" in tables:
+                if self.check_version(format_of(sql)):
+                    return
+            elif tables and not create:
+                raise StoreError(f"there is no store at {self.location}: it is another program's database")
             self._use_write_ahead_log(sql)
         with self.writing() as sql:
             self.migrate(sql)
