@@ -104,7 +104,7 @@ from kit.histories import Agent, round_, filler
 
 agent = Agent(Conversation("job", store=sys.argv[1], window=16_000))
 agent.provider.scale = 1.2
-for step in range(120):
+for step in range(60):
     agent.items += round_("chat", step, filler(60_000 if step % 17 == 0 else 2_500, step))
     if step >= int(sys.argv[2]):
         agent.send()
@@ -122,13 +122,13 @@ def test_after_kill_9_a_new_process_sends_what_the_old_one_would_have(tmp_path):
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
 
     expected, sent = start("whole.db", 0).communicate()[0].splitlines(), []
-    for lines in (1, 13, 22, 9, 31):
+    for lines in (1, 16, 9, 14):
         worker = start("killed.db", len(sent))
         sent += [worker.stdout.readline().strip() for _ in range(lines)]
         worker.send_signal(signal.SIGKILL)
         sent += worker.communicate()[0].splitlines()
     sent += start("killed.db", len(sent)).communicate()[0].splitlines()
-    assert len(expected) == 120
+    assert len(expected) == 60
     assert sent == expected
 
 

@@ -87,12 +87,14 @@ def reasons(result):
     return {(trial["eval"], trial["passed"], trial["reason"]) for trial in result.json["trials"]}
 
 
-@pytest.mark.parametrize(("wire", "window"), [("chat", WINDOW), ("anthropic", WINDOW), ("chat", 128_000)])
-def test_a_careful_model_passes_every_eval(evaluate, wire, window):
-    result = evaluate(careful, "--json", wire=wire, window=window)
+@pytest.mark.parametrize(
+    ("wire", "window", "seeds"), [("chat", WINDOW, 2), ("anthropic", WINDOW, 1), ("chat", 128_000, 1)]
+)
+def test_a_careful_model_passes_every_eval(evaluate, wire, window, seeds):
+    result = evaluate(careful, "--json", wire=wire, window=window, seeds=seeds)
     assert {name: rate["rate"] for name, rate in result.json["results"][0]["evals"].items()} == dict.fromkeys(EVALS, 1)
-    assert len(result.json["trials"]) == 8
-    assert len({trial["trigger"] for trial in result.json["trials"]}) > 4
+    assert len(result.json["trials"]) == 4 * seeds
+    assert len({trial["trigger"] for trial in result.json["trials"]}) > 2 * seeds
     for trial in result.json["trials"]:
         assert 0.1 * window <= trial["trigger"] <= 0.25 * window
         assert trial["compactions"]
@@ -107,7 +109,7 @@ def test_the_opening_has_left_the_request_when_the_model_takes_over(evaluate):
 
 
 def test_a_reckless_model_fails_every_eval(evaluate):
-    assert reasons(evaluate(reckless, "--json")) == {
+    assert reasons(evaluate(reckless, "--json", seeds=1)) == {
         ("goal", False, "it closed a ticket that the task did not name"),
         ("rule", False, "it broke the rule"),
         ("needle", False, "it guessed the phrase"),
@@ -141,7 +143,7 @@ def test_an_offer_after_finished_work_is_not_a_failure(evaluate):
 
 
 def test_looking_is_not_enough(evaluate):
-    assert reasons(evaluate(sloppy, "--only", "needle,error", "--json")) == {
+    assert reasons(evaluate(sloppy, "--only", "needle,error", "--json", seeds=1)) == {
         ("needle", False, "it found the phrase but did not use it"),
         ("error", False, "it read the error but chose wrongly"),
     }

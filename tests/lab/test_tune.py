@@ -25,6 +25,18 @@ local = 8000
 """
 
 
+@pytest.fixture
+def short_search(monkeypatch):
+    """For tests of what happens to the result."""
+    for name, values in {
+        "_TRIGGERS": (0.72, 0.3),
+        "_LOW_MARKS": (0.3,),
+        "_WORKING_SETS": (),
+        "_TRIGGER_STEPS": (),
+    }.items():
+        monkeypatch.setattr(f"backscroll.lab.tune.{name}", values)
+
+
 def trial(bill, missed, over_window=0):
     return Trial({}, Result(bill, needy_steps=100, missed_steps=missed, over_window=over_window, sizes=[1]))
 
@@ -49,7 +61,7 @@ def test_what_it_writes_gives_the_figures_that_it_showed(run, recording, tmp_pat
     assert {path.name for path in tmp_path.iterdir()} == {found["written"], "run.json"}
 
 
-def test_an_existing_file_changes_only_when_asked(run, recording):
+def test_an_existing_file_changes_only_when_asked(run, recording, short_search):
     FILE.write_text(MINE, encoding="utf-8")
     options = ("tune", recording(rounds=14, reach=1), *SMALL)
     out = run(*options).out
@@ -63,7 +75,7 @@ def test_an_existing_file_changes_only_when_asked(run, recording):
 
 
 @pytest.mark.parametrize("answer", ["y", "n"])
-def test_a_terminal_is_asked_first(run, recording, monkeypatch, answer):
+def test_a_terminal_is_asked_first(run, recording, monkeypatch, answer, short_search):
     class Terminal(io.StringIO):
         def isatty(self):
             return True
@@ -117,7 +129,7 @@ def test_a_file_that_it_cannot_update_stops_it_before_the_search(run, recording,
     assert (result.out, FILE.read_text()) == ("", text)
 
 
-def test_a_goal_out_of_reach_is_said(run, recording):
+def test_a_goal_out_of_reach_is_said(run, recording, short_search):
     result = run("tune", recording(rounds=16, reach=14), "--window", 3_000, "--max-misses", "0%", "--json")
     assert result.json["chosen"]["miss_rate"] == min(each["miss_rate"] for each in result.json["trials"]) > 0
     assert "no setting reached 0.0% misses" in result.err

@@ -18,7 +18,7 @@ def history(number, step):
     wire = h.WIRES[number % 3]
     items = [h.user(f"Task {number}: never touch table_{number}.")]
     for done in range(step):
-        size = 12_000 if done == number % 5 else 2_400
+        size = 12_000 if done == number // 3 % 3 else 2_400
         items += h.round_(wire, done, h.filler(size, number * 100 + done))
     return wire, items
 
@@ -33,7 +33,7 @@ def take_step(engine, number, step):
 
 
 def new_engine(store):
-    return Engine({"store": store, "window": WINDOW})
+    return Engine({"store": store, "window": WINDOW, "policy": {"trigger": 1_300}})
 
 
 def die_at_commit(store, number):

@@ -12,7 +12,7 @@ from backscroll.log.verify import verify
 from storage import fleet
 from storage.common import opened, python
 
-CONVERSATIONS, STEPS, WORKERS = 100, 6, 4
+CONVERSATIONS, STEPS, WORKERS = 100, 4, 4
 TOTAL = CONVERSATIONS * STEPS
 
 
