@@ -1,3 +1,5 @@
+import ssl
+
 import pytest
 
 from frameworks.scripts import OFFLINE
@@ -8,6 +10,8 @@ from kit import server as kit_server
 def _offline(monkeypatch):
     for name, value in OFFLINE.items():
         monkeypatch.setenv(name, value)
+    # Each new client would parse every root certificate, and the endpoint is plain HTTP.
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_, **__: None)
 
 
 def _with_text_deltas(events):
@@ -42,12 +46,12 @@ def server(monkeypatch):
 
 
 @pytest.fixture
-def open_app(server, store, events):
-    """Opens an agent in one framework, with a 16,000 window. A second call stands for a restart."""
-    opened = []
+def open_app(server, events):
+    """Opens an agent in one framework, with a 16,000 window. A second call on one `store` stands for a restart."""
+    opened, usual = [], {"store": ":memory:", "window": 16_000, "on_event": events.append}
 
     def open_(kind, wire=None, **options):
-        opened.append(kind(server, wire, {"store": store, "window": 16_000, "on_event": events.append} | options))
+        opened.append(kind(server, wire, usual | options))
         return opened[-1]
 
     yield open_

@@ -72,8 +72,8 @@ def test_large_messages_stay_whole_in_the_state_and_the_log(open_app):
     assert not any("large_tool_results" in path for path in app.state["files"])
 
 
-def test_a_run_resumed_in_a_new_process_can_start_with_a_tool(open_app):
-    first, second = (open_app(DeepAgents, agent={"interrupt_on": {"fetch": True}}) for _ in range(2))
+def test_a_run_resumed_in_a_new_process_can_start_with_a_tool(open_app, store):
+    first, second = (open_app(DeepAgents, store=store, agent={"interrupt_on": {"fetch": True}}) for _ in range(2))
     play(first.provider, working("chat", 1, size=100_000))
     first.run(TASK, "t1")
     resumed = second.agent.copy({"checkpointer": first.saver})

@@ -24,7 +24,7 @@ from frameworks.scripts import (
     say,
     working,
 )
-from kit.provider import ProviderError, text_of
+from kit.provider import ProviderError
 
 every_framework = pytest.mark.parametrize("kind", FRAMEWORKS)
 every_adapter = pytest.mark.parametrize("kind", [LangChain, OpenAIAgents, PydanticAI])
@@ -37,15 +37,15 @@ def conversations(events):
 @every_framework
 def test_300_steps_keep_the_rule_and_recover_a_needle(open_app, kind):
     app = open_app(kind)
-    play(app.provider, reading_then_recalling(app.wire, 300, size=4_000))
+    play(app.provider, reading_then_recalling(app.wire, 300))
     outcome = app.run(TASK)
-    sent = [text_of(request) for request in app.provider.requests]
+    sent = [str(request) for request in app.provider.requests]
     assert (len(sent), app.provider.overflows, app.provider.invalid) == (303, 0, [])
     assert all(RULE in text for text in sent)
     assert NEEDLE not in sent[300]
     assert outcome.answer == NEEDLE
-    assert outcome.results[:300] == [fetch(page, 4_000) for page in range(1, 301)]
-    assert app.provider.cache_breaks < 75
+    assert outcome.results[:300] == [fetch(page) for page in range(1, 301)]
+    assert 10 < app.provider.cache_breaks < 50
 
 
 @pytest.mark.parametrize(
@@ -88,14 +88,14 @@ def test_other_errors_reach_the_caller_without_a_retry(open_app, kind):
 
 
 @every_framework
-def test_a_thread_goes_on_after_a_restart(open_app, events, kind):
-    first = open_app(kind)
+def test_a_thread_goes_on_after_a_restart(open_app, store, events, kind):
+    first = open_app(kind, store=store)
     first.adapter.conversation("t1").pin("Answer in French.")
     play(first.provider, working(first.wire, 7, size=12_000))
     first.run(TASK, "t1")
     before, breaks = first.adapter.conversation("t1").history(), first.provider.cache_breaks
 
-    second = open_app(kind)
+    second = open_app(kind, store=store)
     for name in ("saver", "sessions", "histories"):  # The framework's own storage.
         setattr(second, name, getattr(first, name, None))
     play(second.provider, recalling(second.wire))

@@ -160,8 +160,8 @@ def test_deferred_tools_take_no_room(open_app):
     assert {each["name"] for each in app.provider.requests[0]["tools"] if each.get("defer_loading")} == {"own", "raw"}
 
 
-def test_a_thread_keeps_its_pins_when_the_model_changes(open_app):
-    first, second = open_app(LangChain, "anthropic"), open_app(LangChain, "chat")
+def test_a_thread_keeps_its_pins_when_the_model_changes(open_app, store):
+    first, second = (open_app(LangChain, wire, store=store) for wire in ("anthropic", "chat"))
     play(first.provider, working("anthropic", 2))
     first.run(TASK, "t1")
     first.adapter.conversation("t1").pin("Answer in French.")
