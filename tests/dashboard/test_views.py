@@ -1,6 +1,7 @@
 """The figures and steps that the page and the terminal show, against what the provider really got."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -89,13 +90,16 @@ def test_remembered_rates_give_the_list_price(model, size):
     assert price(model, Usage(size, size // 2, size // 4, 700)).dollars == pytest.approx(listed)
 
 
-def test_each_trigger_is_marked_and_a_refused_request_is_free(open_chat, events, serve):
+def test_each_trigger_is_marked_and_a_refused_request_is_free(open_chat, events, serve, command):
     agent = Agent(open_chat(), model=MODEL).work(40)
     agent.work(1, agent.chat.run_tool("compact_conversation"), {"focus": "tests"}, "compact_conversation").work(8)
     agent.provider.window = agent.provider.sizes[-1]
     agent.send()
     detail = get(serve(), "conversation")
     assert [trigger for _, trigger in detail["marks"]] == ["threshold", "model", "overflow"]
+    assert re.search(
+        r"\nCompacted \(threshold\): .* by .*fold\n", command("show", "test", "--step", detail["marks"][0][0])
+    )
     assert detail["cost"]["dollars"] == pytest.approx(billed(events))
 
 
@@ -161,6 +165,8 @@ def test_a_store_that_appears_later_and_a_deleted_conversation(open_chat, store,
     client = serve()
     assert get(client, "overview")["count"] == 0
     assert not Path(store).exists()
+    Path(store).touch()  # As an agent's first moment leaves it.
+    assert get(client, "overview")["count"] == 0
     chat = open_chat(temporary=True)
     Agent(chat).work(3)
     assert get(client, "step", step=3)["steps"] == 3

@@ -6,6 +6,7 @@ from backscroll.core.text import one_line
 from backscroll.jsonio import Json
 
 _ORIGINAL_CHARS = 2_000
+_RUNGS = {"layer0": "offload", "layer1": "stub", "layer2": "fold", "layer3": "summary", "layer4": "squeeze"}
 
 
 def step_lines(step: Json) -> Iterator[str]:
@@ -23,7 +24,8 @@ def step_lines(step: Json) -> Iterator[str]:
     for event in step["events"]:
         if event["type"] == "compaction.after":
             sizes = f"{event['tokens_before']:,} -> {event['tokens_after']:,} tokens"
-            yield f"Compacted ({event['trigger']}): {sizes}, by {', '.join(event['layers']) or 'a new front'}"
+            rungs = ", ".join(_RUNGS.get(layer, layer) for layer in event["layers"])
+            yield f"Compacted ({event['trigger']}): {sizes}, by {rungs or 'a new front'}"
         elif event.get("level") == "warning":
             yield f"{event.get('alert', event['type'])}: {one_line(event['message'], 500)}"
     if left := step["left"]:
