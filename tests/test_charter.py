@@ -1,5 +1,6 @@
 """The user's words, pins, state and self-compaction."""
 
+import itertools
 import json
 import re
 
@@ -56,6 +57,34 @@ def test_rules_outlast_two_thousand_messages(incremental, open_chat, events):
     assert re.search(r"[\d,]+ more are left out: between m\d+ and m\d+", agent.text)
     assert events.of("charter.shortened")[-1]["left_out_count"] > 500
     assert "m5 (user)" in agent.chat.run_tool("history_search", {"query": "day 1 is"})
+
+
+def among(rules, others, open_chat):
+    agent = Agent(open_chat(), task="Port the shop to the new API.")
+    for words in [*others[:20], *rules, *others[20:]]:
+        agent.items += [h.reply("chat", "Fine."), h.user(words)]
+    agent.send()
+    assert "more are left out" in agent.text
+    return [rule for rule in rules if rule not in agent.text]
+
+
+def test_a_rule_without_cue_words_outlasts_small_talk_in_any_language(open_chat):
+    rules = ["Prices are in cents.", "Nie das Auth-Schema ändern.", "Пиши коммиты по-русски.", "金额以分为单位。"]
+    assert among(rules, [CHATTER[n % len(CHATTER)].format(n=n) for n in range(1_000)], open_chat) == []
+
+
+def test_orders_outlast_messages_that_each_say_something_new(open_chat):
+    rules = [
+        "You may not modify the auth schema.",
+        "Ask me before deleting any file.",
+        "Whenever you edit a file, run the linter.",
+        "For the rest of this session, write in Spanish.",
+        "No new dependencies.",
+        "每次修改后都要运行测试。",
+        "不允许使用第三方库。",
+    ]
+    towns = ["".join(letters) for letters in itertools.product("bdfgk", "aeiou", "lmnr", "aeiou", "st")]
+    assert among(rules, [f"It was sunny in {town} this morning." for town in towns], open_chat) == []
 
 
 @pytest.mark.parametrize("rule", RULES)

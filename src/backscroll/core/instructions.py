@@ -5,26 +5,31 @@ import re
 from backscroll.core.text import one_line
 
 _SENTENCE = re.compile(r"(?:[^.!?\n。！？；]|[.!?](?=\S))+[.!?。！？；]?")
+# Wording that gives an order wherever it stands in a sentence.
+_ORDER = (
+    r"\b(?:from now on|going forward|for the rest of|at all times|under no circumstances|no matter what|"
+    r"must (?:not|never|always)|(?:should|shall|to) (?:never|always)|you (?:may not|can[’']?t|cannot|shouldn[’']t)|"
+    r"forbidden|prohibited|not (?:allowed|permitted|to be)|off[- ]limits|hands off|refrain from|be sure to|"
+    r"(?:ask|tell|check with) me (?:first|before)|whenever you|(?:each|every) time you|rather you did ?n[o’']t)\b"
+    r"|不要|不得|不准|不许|不允许|禁止|严禁|必须|务必|切勿|请勿|千万|一定要|记住|只能|一律|始终|永远|别[动改删碰]|"
+    r"以后都|每次.{0,20}都要|先问我"
+)
 _CUE = re.compile(
-    r"\b(?:never|always|must|do not|don[’']?t|should(?:n[’']t)?|make sure|ensure|avoid|only|remember|"
-    r"from now on|going forward|at all times|under no circumstances|no matter what|forbidden|prohibited|"
-    r"not allowed|off[- ]limits|required?|rules?|constraints?|important|prefer|stick to|keep|use|leave|stop)\b"
-    r"|不要|不得|不能|不准|不许|不可|禁止|严禁|必须|务必|始终|永远|总是|切勿|请勿|千万|一定要|记住|只能|只用|"
-    r"规则|以后|今后|一律|确保|避免|别[动改删碰用再]",
+    rf"{_ORDER}|\b(?:never|always|must|do not|don[’']?t|should(?:n[’']t)?|make sure|ensure|avoid|only|remember|"
+    r"required?|requirements?|rules?|constraints?|policy|important|critical|prefer|stick to|keep|use|leave|stop|"
+    r"instead of|call me|(?:reply|answer|respond|write) in)\b|^(?:no|all|every) \w"
+    r"|不能|不可|总是|只用|请用|所有|规则|以后|今后|确保|避免|别[用再]",
     re.IGNORECASE,
 )
 _COMMAND = re.compile(
     r"(?:^|[:;,—-]\s)\W*(?:(?:please|also|and|but|oh|ok|just|you)\W+)*"
     r"(?:never|always|do not|don[’']?t|must|only use|use only|avoid|make sure|remember|stick to)\b"
-    r"|\b(?:from now on|going forward|at all times|under no circumstances|no matter what|must (?:not|never|always)|"
-    r"(?:should|shall) (?:never|always)|forbidden|prohibited|not allowed|off[- ]limits)\b"
-    r"|\b(?:rules?|constraints?|important|requirements?|policy)\b[^:.]{0,30}:"
-    r"|不要|不得|不准|不许|禁止|严禁|必须|务必|切勿|请勿|千万|一定要|记住|只能|一律|始终|永远|别[动改删碰]",
+    rf"|{_ORDER}|\b(?:rules?|constraints?|important|requirements?|policy)\b[^:.]{{0,30}}:",
     re.IGNORECASE,
 )
 _LASTING = re.compile(
-    r"\b(?:never|always|ever|from now on|going forward|at all times|under no circumstances|rules?)\b"
-    r"|永远|始终|以后|今后|一律|严禁|禁止|任何|规则",
+    r"\b(?:never|always|ever|whenever|(?:each|every) time|from now on|going forward|for the rest of|at all times|"
+    r"under no circumstances|rules?)\b|永远|始终|以后|今后|每次|一律|严禁|禁止|任何|规则",
     re.IGNORECASE,
 )
 _CHATTER = re.compile(
@@ -33,6 +38,8 @@ _CHATTER = re.compile(
     r"always (?:nice|good|great|a pleasure|happy))\b|不要紧|不得不|不得了|不要客气",
     re.IGNORECASE,
 )
+# Chinese has no spaces, so each pair of its characters stands for a word.
+_WORD = re.compile(r"(?=([\u3400-\u9fff]{2}))|\b([^\W\d_\u3400-\u9fff]{3,})")
 _LONGEST = 400
 FIRM = 2
 
@@ -67,6 +74,10 @@ def _around_cues(sentence: str) -> list[str]:
 def pattern_of(sentence: str) -> str:
     """The same for sentences that differ only in their numbers."""
     return re.sub(r"\d+", "0", one_line(sentence, 200).lower())
+
+
+def vocabulary(text: str) -> set[str]:
+    return {pair or word for pair, word in _WORD.findall(text[:1_000].lower())}
 
 
 def strongest(found: list[tuple[int, str]], chars: int) -> list[str]:

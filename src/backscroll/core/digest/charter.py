@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from backscroll.core.entries import Counter, Entry
-from backscroll.core.instructions import FIRM, abridged, instructions, pattern_of, strongest
+from backscroll.core.instructions import FIRM, abridged, instructions, pattern_of, strongest, vocabulary
 from backscroll.core.text import inert, within
 
 # Agent programs wrap their own text in tags like these and send it in the user's role.
@@ -24,6 +24,7 @@ _CLIENT_SUMMARY = re.compile(
 _HARNESS_CHARS = 1_000
 _LABEL_TOKENS = 5
 _SHORTEST = 200
+_LAST_FEW = 3
 # The charter goes out as several messages. Full ones never change, so they stay cached across compactions.
 _MESSAGE_TOKENS = 700
 _HEADING = (
@@ -131,13 +132,18 @@ def _abridge(words: _Words, tokens: float, count: Counter) -> None:
 
 
 def _choose(said: list[_Words], share: float, count: Counter) -> list[_Words]:
-    """Orders first, then the opening request, then hints, then the newest of the rest."""
+    """Orders and the opening request first, then the last few, hints, what says something new, and the rest."""
     rank: dict[int, float] = {}
     patterns: set[str] = set()
-    for words in reversed(said):
+    heard: set[str] = set()
+    for age, words in enumerate(reversed(said)):
         novel = [strength for strength, rule in words.rules if pattern_of(rule) not in patterns]
         patterns.update(pattern_of(rule) for _, rule in words.rules)
-        rank[words.entry.number] = -1 if words.harness else max(novel, default=0)
+        # Small talk repeats its words. This finds a rule in any language, and one that has no cue.
+        known = len(heard)
+        heard |= vocabulary(words.original)
+        worth = max(*novel, FIRM - 0.25 if age < _LAST_FEW else 0, 0) + (0.2 if len(heard) > known else 0)
+        rank[words.entry.number] = -1 if words.harness else worth
     if opening := next((words for words in said if not words.harness), None):
         rank[opening.entry.number] = max(rank[opening.entry.number], FIRM + 0.5)
     ranked = sorted(said, key=lambda words: (-rank[words.entry.number], -words.entry.number))
