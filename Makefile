@@ -7,7 +7,8 @@ demo: .venv/installed
 	@$(BIN)/backscroll demo --store .demo/demo.db
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 -q
+	@$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -23,6 +24,7 @@ $(BIN)/uv:
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
 	@touch $@
 
+# Tests start many processes, and where Python may not write bytecode each would compile its imports again.
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	@touch $@

@@ -1,6 +1,7 @@
 """Anthropic caches only at breakpoints, so this models them: entries exist only where a request marked."""
 
 import copy
+import itertools
 import json
 
 import pytest
@@ -20,7 +21,7 @@ class BreakpointCache:
         """The blocks that were served from the cache, and all the blocks."""
         blocks = [*body.get("tools", []), *rules.blocks({"content": body.get("system")})]
         blocks += [block for message in body["messages"] for block in rules.blocks(message)]
-        prefixes = [hash(tuple(map(rules.canonical, blocks[: at + 1]))) for at in range(len(blocks))]
+        prefixes = list(itertools.accumulate(map(rules.canonical, blocks), lambda *pair: hash(pair)))
         marks = [at for at, block in enumerate(blocks) if "cache_control" in block]
         assert len(marks) <= 4
         hits = [

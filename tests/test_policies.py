@@ -64,8 +64,9 @@ def test_every_rung_can_be_turned_off(open_chat):
     off = dict.fromkeys(("offload_results_over", "offload_user_over", "stub_arguments_over", "stub_results_over"))
     agent = Agent(open_chat(policy=Policy(fold=False, stub_media=False, **off))).work(1, h.filler(40_000))
     assert h.filler(40_000) in agent.work(1).text
+    agent.items += [item for number in range(3, 600) for item in h.round_("chat", number)]
     with pytest.raises(CannotFitError):
-        agent.work(600)
+        agent.send()
 
 
 def test_deepagents_shortens_arguments_then_summarises_and_waits(open_chat, events):

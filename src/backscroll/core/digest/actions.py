@@ -86,12 +86,12 @@ class Action:
     @cached_property
     def changes(self) -> list[str]:
         """The files that it changed."""
-        if self.failed:
-            return []
         if self._named:
             verb = self.command if self.command.isidentifier() else self.exchange.name
-            return self._named[:1] if _CHANGING.search(verb) else []
-        return shell.changed(self.command or self.written)
+            paths = self._named[:1] if _CHANGING.search(verb) else []
+        else:
+            paths = shell.changed(self.command or self.written)
+        return paths if paths and not self.failed else []
 
     @cached_property
     def file(self) -> str | None:
