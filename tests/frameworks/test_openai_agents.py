@@ -152,3 +152,20 @@ def test_the_callers_hooks_are_called_and_checked(app):
     assert seen == [1, "ok"]
     with pytest.raises(TypeError, match="RunHooks"):
         run(app, app.agent, hooks=agents.AgentHooks())
+
+
+def test_claudes_thinking_is_kept_until_a_compaction_makes_it_stale(open_app):
+    def script(body):
+        return [act(body)[0] | {"thinking_blocks": [{"type": "thinking", "thinking": "Hm.", "signature": "s"}]}]
+
+    async def watched(**call):
+        counts.append(sum(item.get("type") == "reasoning" for item in call["input"]))
+        return await respond(**call)
+
+    app, counts = open_app(OpenAIAgents, "chat"), []
+    play(app.provider, reading_then_recalling("chat", 10, size=10_000))
+    act, respond = app.provider.script, app.agent.model.get_response
+    app.provider.script, app.agent.model.get_response = script, watched
+    assert run(app, app.agent).final_output == NEEDLE
+    stripped = counts.index(0, 1)
+    assert (counts[:3], counts[stripped : stripped + 3]) == ([0, 1, 2], [0, 1, 2])

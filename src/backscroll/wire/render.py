@@ -83,11 +83,11 @@ def _patched(wire: Wire, original: Json, parts: Sequence[Part], changes: Mapping
         part = parts[at]
         if text is not None:
             _replace(wire, item, part, jsonio.encodable(text))
-        elif part.kind == "thinking":
+        elif part.kind == "thinking" and part.paths:
             _drop(item, part.paths[0])
         elif part.block:
             _drop(item, part.block)
-        elif part.kind in ("result", "reasoning"):
+        elif part.kind in ("result", "reasoning", "thinking"):
             return None
     _sweep(item)
     return item if item.get("content") != [] else None

@@ -32,7 +32,10 @@ class Responses(Wire):
                 text("content")
             return role, content_parts(item["content"], "text", where, ("content",))
         if kind == "reasoning":
-            return "model", [Part("reasoning", text_in([item.get("summary"), item.get("content")]))]
+            # The Agents SDK carries Anthropic's signed blocks here.
+            is_signed = isinstance(data := item.get("provider_data"), dict) and data.get("thinking_blocks")
+            thought = text_in([item.get("summary"), item.get("content")])
+            return "model", [Part("thinking" if is_signed else "reasoning", thought)]
         if kind == "function_call":
             call = call_part(text("name"), text("call_id"), item.get("arguments"), ("arguments",))
             call.open = bool(item.get("async"))
