@@ -90,7 +90,7 @@ class Action:
             verb = self.command if self.command.isidentifier() else self.exchange.name
             paths = self._named[:1] if _CHANGING.search(verb) else []
         else:
-            paths = shell.changed(self.command or self.written)
+            paths = shell.changed(self.command) if self.command else shell.patched(self.written)
         return paths if paths and not self.failed else []
 
     @cached_property

@@ -21,9 +21,11 @@ def printed(command: str) -> list[str]:
 
 def changed(command: str) -> list[str]:
     """A patch may add lines that look like commands, so its headers are all that counts."""
-    if patched := _PATCHES.findall(command):
-        return list(dict.fromkeys(map(str.strip, patched)))
-    return _files([target or operands for target, operands in _WRITES.findall(command)])
+    return patched(command) or _files([target or operands for target, operands in _WRITES.findall(command)])
+
+
+def patched(text: str) -> list[str]:
+    return list(dict.fromkeys(map(str.strip, _PATCHES.findall(text))))
 
 
 def program(command: str) -> str:
