@@ -218,3 +218,14 @@ def test_status_events(used, state, open_chat, events):
     open_chat(window=2_000, counter=len).prepare({"max_tokens": 1_000, "messages": [h.user("x" * (used - 4))]})
     status = {"used": used, "budget": 1_000, "ratio": used / 1_000, "state": state, "compact_layer": None}
     assert events[0] == {"type": "context.status", **status}
+
+
+@pytest.mark.parametrize("namespaced", [False, True])
+def test_deferred_tools_take_no_room_and_are_still_sent(namespaced, open_chat, events):
+    tools = [
+        {"type": "function", "name": f"t{n}", "description": h.filler(2_000, n), "defer_loading": True}
+        for n in range(99)
+    ]
+    tools = [{"type": "namespace", "name": "crm", "tools": tools}] if namespaced else tools
+    assert open_chat().prepare(h.request("responses", [h.user("Hello.")], tools=tools))["tools"] == tools
+    assert events.of("context.status")[-1]["used"] < 100

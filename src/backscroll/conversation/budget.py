@@ -1,6 +1,7 @@
 """Works out what a request must fit into."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from backscroll import jsonio
 from backscroll.conversation.options import Config
@@ -47,7 +48,7 @@ def read_preamble(request: Request, config: Config, last: Preamble | None) -> Pr
     kept = [without_credentials(fields), *value[1:]]
     stored = jsonio.dumps(redact_item(kept, config.redact) if config.redact else kept)
     system = [fields.get("system"), fields.get("instructions"), *request.leading]
-    schemas = [item for key, item in fields.items() if key not in ("system", "instructions")]
+    schemas = [_loaded(item) for key, item in fields.items() if key not in ("system", "instructions")]
     # A text ReAct agent has no tools field, and describes its tools in its system prompt.
     described = [name for name in OWN_TOOLS if name in text_in(system)] if not fields.get("tools") else []
     return Preamble(
@@ -60,6 +61,14 @@ def read_preamble(request: Request, config: Config, last: Preamble | None) -> Pr
         request.wire.tool_names(request.fields) or described,
         breakpoints.has_markers(fields),
     )
+
+
+def _loaded(schemas: Any) -> Any:
+    """A deferred tool takes no room until the provider's tool search loads it, which the usage then shows."""
+    if not isinstance(schemas, list):
+        return schemas
+    tools = (each for each in schemas if isinstance(each, dict) and not each.get("defer_loading"))
+    return [tool | {"tools": _loaded(tool["tools"])} if "tools" in tool else tool for tool in tools]
 
 
 @dataclass(frozen=True)
