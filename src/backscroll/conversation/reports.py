@@ -75,14 +75,15 @@ def copied_placeholders(draft: Draft, after: int) -> list[Json]:
 
 
 def unknown_model(model: str, window: int) -> Json:
-    message = f"the window of model {model!r} is unknown, so {window:,} tokens is assumed; set window="
+    message = f"the window of model {model!r} is unknown, so {window:,} tokens is assumed; set window= or --window"
     return warning("model.unknown", message, model=model, window=window)
 
 
 RECALL_UNAVAILABLE = warning(
     "recall.unavailable",
     "content left the request and the model has no way to read it back; add chat.tools(...) to the request's "
-    "tools and answer them with chat.answer(...), or set files= for an agent that has file tools",
+    "tools and answer them with chat.answer(...), or set files= for an agent that has file tools. Behind the proxy, "
+    "give the agent `backscroll mcp` or pass --files",
 )
 HISTORY_UNMANAGED = warning(
     "history.unmanaged",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from backscroll.conversation.alerts.alert import Alert
 from backscroll.core.digest.actions import Action
-from backscroll.core.digest.heat import file_key
+from backscroll.core.digest.paths import is_same_file
 from backscroll.core.recall import OWN_TOOLS, READ, SEARCH, Recall
 from backscroll.core.rounds import Exchange
 from backscroll.log.log import Log
@@ -53,7 +53,7 @@ class Evictions:
             if attempt.changes:
                 yield from self._changed(call, attempt, Action(exchange, 0), recall)
             elif len(text) >= _CONTENT and attempt.file:
-                _put(self._files, file_key(attempt.file), place)
+                _put(self._files, attempt.file, place)
 
     def _read_back(self, tool: str, text: str) -> None:
         if tool.endswith((READ, SEARCH)):
@@ -71,12 +71,14 @@ class Evictions:
         # An edit that had to quote the old text, and was accepted, proves that the model still knew it.
         if sum(len(line.strip()) for line in attempt.removed) >= _PROOF and not outcome.failed:
             return
-        for path in map(file_key, attempt.changes):
-            if (read := self._files.get(path)) and (how := self._evicted(read, call, attempt.removed)):
+        for path in attempt.changes:
+            spellings = [known for known in self._files if is_same_file(known, path)]
+            read = self._files[spellings[-1]] if spellings else None
+            if read and (how := self._evicted(read, call, attempt.removed)):
                 message = f"The call {call.ref} changed a file whose text, {read.ref}, was evicted and never read back."
                 yield Alert("blind_action", message, *_remedy(how, recall), (call.ref, read.ref))
             if attempt.rewrites and not outcome.failed:
-                self._files.pop(path, None)
+                self._files = {known: place for known, place in self._files.items() if known not in spellings}
 
     def _evicted(self, place: _Place, call: _Place, needed: Sequence[str] = ()) -> str | None:
         """How a part was missing from the request that the model answered with `call`, if it was."""

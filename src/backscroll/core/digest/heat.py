@@ -19,11 +19,6 @@ def recency(age: int) -> float:
     return float((1 + age / 10) ** -1.3)
 
 
-def file_key(path: str) -> str:
-    """The same for a file's absolute and relative paths."""
-    return "/".join(path.split("/")[-2:])
-
-
 @dataclass
 class Heat:
     keys: dict[str, str]  # Of each path.
