@@ -219,6 +219,14 @@ def test_a_key_is_sent_only_when_named_and_never_shown(evaluate, monkeypatch):
     assert [headers["authorization"] for headers in result.headers] == ["Bearer sk-private"]
     assert "--api-key-env" in result.err
     assert "sk-private" not in result.err + result.out
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-private\nsecond line")
+    refused = evaluate(careful, "--api-key-env", "OPENAI_API_KEY", status=1).err
+    assert "line break" in refused
+    assert "sk-private" not in refused
+
+
+def test_an_endless_timeout_is_refused(evaluate):
+    assert "--timeout" in evaluate(careful, "--timeout", "inf", status=2).err
 
 
 def test_it_keeps_nothing_unless_asked(evaluate, run, tmp_path):

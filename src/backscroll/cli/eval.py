@@ -24,7 +24,7 @@ def evaluate(
     only: Annotated[list[str] | None, typer.Option(help="goal, rule, needle or error. Repeatable.")] = None,
     seeds: Annotated[int, typer.Option(min=1, help="Trials of each eval.")] = 5,
     max_tokens: Annotated[int, typer.Option(min=1, help="For one reply; at most a quarter of the window.")] = 4_000,
-    timeout: Annotated[float, typer.Option(min=0.001, help="Seconds to wait for one reply.")] = 120,
+    timeout: Annotated[float, typer.Option(min=0.001, max=86_400, help="Seconds to wait for one reply.")] = 120,
     store: Annotated[str | None, typer.Option(help="Keep the trials in this store. Default: keep nothing.")] = None,
     as_json: JsonOption = False,
 ) -> None:
