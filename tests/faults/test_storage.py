@@ -1,13 +1,11 @@
 """Odd text, failing stores, several writers, crashes and secrets."""
 
 import json
-import os
 import re
 import signal
 import sqlite3
 import stat
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from backscroll.store import open_store, schema, sqlite
 from kit import histories as h
 from kit import rules
 from kit.histories import Agent
+from storage.common import python
 
 
 def test_odd_text_is_stored_exactly_and_sent_as_utf8(wire, open_chat):
@@ -114,12 +113,8 @@ for step in range(60):
 
 def test_after_kill_9_a_new_process_sends_what_the_old_one_would_have(tmp_path):
     def start(name, first):
-        environment = os.environ | {
-            "PYTHONPATH": str(Path(__file__).parents[1]),
-            "PYTHONHASHSEED": str(first + len(name)),
-        }
-        command = [sys.executable, "-c", WORKER, str(tmp_path / name), str(first)]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment)
+        seed = {"PYTHONHASHSEED": str(first + len(name))}
+        return python("-c", WORKER, tmp_path / name, first, stdout=subprocess.PIPE, env=seed)
 
     expected, sent = start("whole.db", 0).communicate()[0].splitlines(), []
     for lines in (1, 16, 9, 14):

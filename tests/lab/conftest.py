@@ -5,15 +5,19 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import typer
 
-from backscroll.cli.main import main
+from backscroll.cli.main import app, main
 from kit.histories import filler, reply, request, round_, user
+
+_COMMAND = typer.main.get_command(app)  # Or else each run builds it anew.
 
 
 @pytest.fixture
 def run(monkeypatch, capsys):
     """Runs the command line in this process. `json` is the parsed output of --json."""
     monkeypatch.setattr(logging.getLogger("backscroll"), "handlers", [])
+    monkeypatch.setattr("backscroll.cli.main.app", _COMMAND)
 
     def run_(*arguments, status=0):
         monkeypatch.setattr(sys, "argv", ["backscroll", *map(str, arguments)])

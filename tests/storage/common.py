@@ -51,8 +51,8 @@ def cli(*arguments, code=0, terminal=False):
     return Ran(status, out.getvalue(), err.getvalue())
 
 
-def python(*arguments, **how):
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+def python(*arguments, env=None, **how):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | (env or {})
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, text=True, **how)
 
 

@@ -1,5 +1,6 @@
 """`backscroll verify` finds each kind of damage, and only in the conversation that has it."""
 
+import functools
 import os
 import sqlite3
 from contextlib import closing
@@ -9,7 +10,8 @@ import pytest
 
 from backscroll.store import sqlite
 from backscroll.store.base import compress
-from storage.common import cli, names, query, run
+from backscroll.store.transfer import add_rows, rows_of
+from storage.common import cli, names, opened, query, run
 
 OURS = "conversation = (SELECT id FROM backscroll_conversations WHERE name = 'hurt')"
 
@@ -37,10 +39,18 @@ DAMAGE = {
 }
 
 
+@functools.cache
+def sound_and_hurt():
+    run("model.db", "sound")
+    run("model.db", "hurt", 10)
+    with opened("model.db") as store:
+        return [rows_of(store, listing) for listing in store.conversations()]
+
+
 @pytest.mark.parametrize("problem", DAMAGE)
 def test_damage_is_found_and_the_conversation_can_still_be_removed(problem, any_store):
-    run(any_store, "sound")
-    run(any_store, "hurt", 10)
+    with opened(any_store) as store:
+        add_rows(store, sound_and_hurt())
     query(any_store, *DAMAGE[problem])
     (found,) = cli("verify", "--store", any_store, "--json", code=1).json["problems"][:1]
     assert found["id"] == "hurt"
