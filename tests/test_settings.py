@@ -172,3 +172,17 @@ def test_a_string_input_stays_a_string(open_chat):
     chat = open_chat()
     assert chat.prepare({"model": "gpt-4o", "input": "Hello"}) == {"model": "gpt-4o", "input": "Hello"}
     assert len(chat.prepare({"model": "gpt-4o", "input": h.filler(300_000)})["input"]) < 30_000
+
+
+def test_a_key_is_trimmed_and_one_that_no_header_can_hold_is_refused_without_being_quoted():
+    endpoint = {"url": "http://127.0.0.1:1/v1", "model": "m"}
+    settings = load_settings({"summarizer": endpoint | {"api_key": "hush\n"}})[0]
+    assert settings.summarizer.api_key.get_secret_value() == "hush"
+    with pytest.raises(SettingsError, match="api_key") as error:
+        load_settings({"summarizer": endpoint | {"api_key": "hush\nhush"}})
+    assert "hush" not in str(error.value)
+
+
+def test_a_policy_key_named_self_is_a_wrong_key_like_any_other():
+    with pytest.raises(SettingsError, match="self"):
+        load_settings({"policy": {"self": 1}})

@@ -198,3 +198,11 @@ def test_a_worker_that_cannot_read_the_store_does_not_send_without_the_pins(open
     sqlite3.connect(store, isolation_level=None).execute("ALTER TABLE backscroll_records RENAME TO hidden")
     with pytest.raises(StoreError):
         cold.send()
+
+
+def test_a_conversation_that_lost_a_record_is_refused(open_chat, store):
+    agent = Agent(open_chat()).work(3)
+    sqlite3.connect(store, isolation_level=None).execute("DELETE FROM backscroll_records WHERE seq = 1")
+    agent.chat = open_chat()
+    with pytest.raises(StoreError, match="lost records"):
+        agent.send()

@@ -68,9 +68,15 @@ class Log:
             self._reset()
         if found and found.seq > self.seq:
             self.secret = found.secret
-            self._index(self.store.records(found.secret, self.seq))
+            self._index(self._unbroken(self.store.records(found.secret, self.seq)))
         self.was_read = True
         return self
+
+    def _unbroken(self, records: list[Record]) -> list[Record]:
+        """Entries are numbered by their order, so after a gap every reference would name the wrong one."""
+        if records and records[-1].seq != self.seq + len(records):
+            raise StoreError(f"conversation {self.name!r} has lost records; run `backscroll verify`")
+        return records
 
     def batch(self) -> Batch:
         return Batch(self.seq)

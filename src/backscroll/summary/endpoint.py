@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 from backscroll.jsonio import Json
 from backscroll.summary.check import SummaryRejectedError
@@ -19,6 +19,15 @@ class Endpoint(BaseModel):
     wire: Literal["chat", "anthropic"] = "chat"
     window: Annotated[int, Field(ge=1_000)] | None = None
     max_tokens: Annotated[int, Field(gt=0)] = 2_000
+
+    @field_validator("api_key")
+    @classmethod
+    def _fit_for_a_header(cls, given: SecretStr | None) -> SecretStr | None:
+        """The HTTP client's own complaint would quote the key, and that would be logged and stored."""
+        key = given.get_secret_value().strip() if given else ""
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("it holds a line break or another character that a header cannot")
+        return SecretStr(key) if key else None
 
     def post(self, body: Json, timeout: float) -> Json:
         import httpx2

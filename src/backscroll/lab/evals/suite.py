@@ -28,9 +28,7 @@ def endpoint_for(url: str, model: str, wire: str, key_variable: str | None, wind
     settings = load_settings({"window": window})[0]
     if not (window := settings.window or settings.windows.get(model) or known_window(model)):
         raise SettingsError(f"the window of model {model!r} is unknown; give --window")
-    key = os.environ[key_variable].strip() if key_variable else None
-    if key and not (key.isascii() and key.isprintable()):  # The HTTP client's own error would quote it.
-        raise SettingsError("--api-key-env: the key holds a line break or another character that a header cannot")
+    key = os.environ[key_variable] if key_variable else None
     given = {"url": url, "model": model, "wire": wire, "api_key": key, "window": window}
     try:
         return Endpoint.model_validate(given | {"max_tokens": max(1, min(most, window // 4))})
