@@ -1,8 +1,8 @@
 """Deep Agents with its defaults and LangGraph's SQLite saver, on the history of flat_cost.py. The model is scripted."""
 
-import itertools
 import json
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from deepagents import create_deep_agent
@@ -81,14 +81,14 @@ def time_hook(owner, name, times, *, starts_step=False):
     setattr(owner, name, timed_hook)
 
 
-def run(folder: Path, steps: int) -> list[float]:
+def run(folder: Path, rounds: Iterator[list[dict]], steps: int) -> list[float]:
     """The CPU seconds of its summarisation and eviction middleware at each step, without the graph and saver."""
     times = [0.0]
     time_hook(SummarizationMiddleware, "wrap_model_call", times, starts_step=True)
     time_hook(FilesystemMiddleware, "wrap_model_call", times)
     time_hook(FilesystemMiddleware, "wrap_tool_call", times)
     with SqliteSaver.from_conn_string(str(folder / "peer.db")) as saver:
-        agent = build(saver, itertools.islice(flat_cost.rounds(), steps))
+        agent = build(saver, rounds)
         messages = agent.invoke({"messages": [flat_cost.TASK]}, CONFIG, durability="sync")["messages"]
     assert sum(message.type == "tool" for message in messages) == steps
     return times[1:]

@@ -6,11 +6,13 @@ The history is real text: the Python standard library, cut into results of 2-4 K
 """
 
 import argparse
+import contextlib
 import functools
 import gc
 import itertools
 import json
 import logging
+import multiprocessing
 import random
 import statistics
 import subprocess
@@ -19,7 +21,8 @@ import sysconfig
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,7 @@ WINDOW, ALLOWANCE = 128_000, 4_096
 TASK = {"role": "user", "content": "Audit the library. Never change a file."}
 # Means are taken over this many steps, so that each has several compactions in it.
 SPAN = 400
+TURN = 25
 
 
 @functools.cache
@@ -56,20 +60,66 @@ def request(messages: list[dict[str, Any]]) -> dict[str, Any]:
     return {"model": "benchmark", "max_tokens": ALLOWANCE, "messages": messages}
 
 
-def run_backscroll(store: Path, steps: int) -> tuple[list[float], list[dict[str, Any]]]:
-    """A step is fitting the request and learning from its usage."""
+def steps_of(store: Path) -> Generator[float, None, None]:
+    """The CPU seconds of each step: fitting the request and learning from its usage."""
     from backscroll import Conversation
 
-    used, times, messages = [0], [], [TASK]
+    used, messages = [0], [TASK]
     with Conversation(
         "run", store=store, window=WINDOW, on_event=lambda e: used.append(e.get("used", used[-1]))
     ) as chat:
-        for items in itertools.islice(rounds(), steps):
+        for items in rounds():
             messages += items
             started = time.process_time()
             chat.call(lambda _: {"usage": {"prompt_tokens": used[-1]}}, request(messages))
-            times.append(time.process_time() - started)
-    return times, messages
+            yield time.process_time() - started
+
+
+def serve_steps(store: Path, pipe: Connection) -> None:
+    logging.disable(logging.WARNING)
+    with contextlib.closing(steps_of(store)) as steps:
+        while count := pipe.recv():
+            pipe.send(list(itertools.islice(steps, count)))
+
+
+class Run:
+    """Our run, in a process of its own so that no other's garbage is collected on its time."""
+
+    def __init__(self, store: Path) -> None:
+        self.times: list[float] = []
+        self._pipe, theirs = multiprocessing.Pipe()
+        self._process = multiprocessing.get_context("spawn").Process(
+            target=serve_steps, args=(store, theirs), daemon=True
+        )
+        self._process.start()
+
+    def advance(self, steps: int) -> None:
+        if steps > 0:
+            self._pipe.send(steps)
+            self.times += self._pipe.recv()
+
+    def in_turns_with(self, steps: int) -> Iterator[list[dict[str, Any]]]:
+        """The rounds for a peer. A machine's speed drifts, so the two runs take turns."""
+        for step, items in enumerate(itertools.islice(rounds(), steps)):
+            if step % TURN == 0:
+                self.advance(min(TURN, steps - step))
+            yield items
+
+    def close(self) -> None:
+        self._pipe.send(0)
+        self._process.join()
+
+
+def late_and_early(folder: Path, steps: int) -> tuple[float, float]:
+    """Milliseconds per step at the end of a long run and around step 500 of another, taken in turns."""
+    late, early = Run(folder / "late.db"), Run(folder / "early.db")
+    late.advance(steps - SPAN)
+    early.advance(500 - SPAN // 2)
+    for _, run in itertools.product(range(SPAN // TURN), (late, early)):
+        run.advance(TURN)
+    late.close()
+    early.close()
+    return last_mean(late.times), last_mean(early.times)
 
 
 def memory_growth(store: Path) -> tuple[int, int]:
@@ -103,10 +153,15 @@ def search_times(store: Path) -> dict[str, float]:
                 chat.prepare(request(messages))
             if size > 50e6:
                 break
-        queries = {"literal": "Never change a file", "regex": r"Never \w+ a file\.$", "ranked": "never audit library"}
+        queries = {
+            "literal": "Never change a file",
+            "regex": r"Never \w+ a file\.$",
+            "regex with a group": r"(Never|Always) \w+ a file\.$",
+            "ranked": "never audit library",
+        }
         return {
-            mode: timed(lambda: chat.run_tool("history_search", {"query": query, "mode": mode}))  # noqa: B023
-            for mode, query in queries.items()
+            kind: timed(lambda: chat.run_tool("history_search", {"query": query, "mode": kind.split()[0]}))  # noqa: B023
+            for kind, query in queries.items()
         }
 
 
@@ -135,8 +190,40 @@ print(time.process_time() - started)
 """
 
 
-def around(times: list[float], step: int) -> float:
-    return statistics.mean(times[max(0, step - SPAN) : step]) * 1_000
+def last_mean(times: list[float]) -> float:
+    return statistics.mean(times[-SPAN:]) * 1_000
+
+
+def compare(folder: Path, steps: int, *, with_peer: bool) -> None:
+    run, transcript = Run(folder / "ours.db"), len(json.dumps([TASK, *itertools.islice(rounds(), steps)]))
+    if with_peer:
+        import deep_agents_peer as peer
+
+        peer_times = peer.run(folder, run.in_turns_with(steps), steps)
+    run.advance(steps - len(run.times))
+    run.close()
+    ours = {
+        "ms of CPU per step": last_mean(run.times),
+        "store / transcript": (folder / "ours.db").stat().st_size / transcript,
+        "seconds to resume": in_new_process(RESUME, folder / "ours.db"),
+        "seconds to import": in_new_process(IMPORT, "import backscroll"),
+        "... with the engine": in_new_process(IMPORT, "from backscroll import Conversation, wrap"),
+    }
+    print(f"{steps:,} steps, {transcript / 1e6:.1f} MB of transcript")
+    if not with_peer:
+        for measure, value in ours.items():
+            print(f"{measure:<22}{value:>10.3f}")
+        return
+    theirs = [
+        last_mean(peer_times),
+        (folder / "peer.db").stat().st_size / transcript,
+        in_new_process(peer.RESUME, folder),
+        in_new_process(IMPORT, "import deepagents"),
+        in_new_process(IMPORT, "from deepagents import create_deep_agent"),
+    ]
+    print(f"{'':<22}{'Backscroll':>10}{'Deep Agents':>13}{'ratio':>8}")
+    for (measure, value), other in zip(ours.items(), theirs, strict=True):
+        print(f"{measure:<22}{value:>10.3f}{other:>13.3f}{value / other:>8.3f}", flush=True)
 
 
 def main() -> None:
@@ -148,35 +235,8 @@ def main() -> None:
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        times, messages = run_backscroll(folder / "ours.db", options.steps)
-        transcript = len(json.dumps(messages))
-        long_times, _ = run_backscroll(folder / "long.db", max(options.long, options.steps))
-        ours = {
-            "ms of CPU per step": (around(times, options.steps) + around(long_times, options.steps)) / 2,
-            "store / transcript": (folder / "ours.db").stat().st_size / transcript,
-            "seconds to resume": in_new_process(RESUME, folder / "ours.db"),
-            "seconds to import": in_new_process(IMPORT, "import backscroll"),
-            "... with the engine": in_new_process(IMPORT, "from backscroll import Conversation, wrap"),
-        }
-        print(f"{options.steps:,} steps, {transcript / 1e6:.1f} MB of transcript")
-        if options.skip_peer:
-            for measure, value in ours.items():
-                print(f"{measure:<22}{value:>10.3f}")
-        else:
-            import deep_agents_peer as peer
-
-            peer_times = peer.run(folder, options.steps)
-            theirs = [
-                around(peer_times, options.steps),
-                (folder / "peer.db").stat().st_size / transcript,
-                in_new_process(peer.RESUME, folder),
-                in_new_process(IMPORT, "import deepagents"),
-                in_new_process(IMPORT, "from deepagents import create_deep_agent"),
-            ]
-            print(f"{'':<22}{'Backscroll':>10}{'Deep Agents':>13}{'ratio':>8}")
-            for (measure, value), other in zip(ours.items(), theirs, strict=True):
-                print(f"{measure:<22}{value:>10.3f}{other:>13.3f}{value / other:>8.3f}")
-        early, late = around(long_times, 500 + SPAN // 2), around(long_times, options.long)
+        compare(folder, options.steps, with_peer=not options.skip_peer)
+        late, early = late_and_early(folder, options.long)
         print(f"step {options.long:,} / step 500: {late:.2f} ms / {early:.2f} ms = {late / early:.2f}")
         grown, evicted = memory_growth(folder / "memory.db")
         print(f"memory gained while {evicted / 1e6:.1f} MB was evicted: {grown / 1e6:.2f} MB")
