@@ -42,11 +42,11 @@ def search(branch: Branch, query: str, mode: str = "literal", limit: int = 10) -
         raise InvalidRequestError(f"mode must be one of {', '.join(MODES)}")
     if mode == "ranked":
         return _ranked(branch, query, limit)
-    find, needle = (_regex(query), b"") if mode == "regex" else (_literal(query), _needle(query))
+    find, needles = (_regex(query), _required(query)) if mode == "regex" else (_literal(query), [_needle(query)])
     # A part's first few hits come before any part's others, so that one long log does not crowd out the rest.
     hits: list[tuple[bool, Hit]] = []
     for number, data in branch.log.raw(branch.lineage[::-1]):
-        if needle and not _may_hold(data, needle):
+        if all(needles) and not _may_hold(data, needles):
             continue
         for spot, text in _texts(branch, branch.log.entry_from(number, data)):
             found = itertools.islice(_hits(spot, text, find), max(_PER_PART, limit - len(hits)))
@@ -83,8 +83,18 @@ def _needle(query: str) -> bytes:
     return max(re.findall(rf"[A-Za-z0-9_.:=(){{}}\[\]-]+|[{_CJK}]+", query), key=len, default="").lower().encode()
 
 
-def _may_hold(data: bytes, needle: bytes) -> bool:
-    return needle in data.lower() or (not needle.isascii() and b"\\u" in data)
+def _required(pattern: str) -> list[bytes]:
+    """Words of which any match holds one. A pattern with groups, classes or counts is not looked into."""
+    plain = re.sub(r"\\[wdsbWDSB\W]", " ", pattern)
+    if re.search(r"[\\(\[{]", plain):
+        return [b""]
+    branches = re.sub(r".[?*]", " ", plain).split("|")
+    return [max(re.findall(r"\w+", branch, re.ASCII), key=len, default="").lower().encode() for branch in branches]
+
+
+def _may_hold(data: bytes, needles: list[bytes]) -> bool:
+    lower = data.lower()
+    return any(needle in lower or (not needle.isascii() and b"\\u" in data) for needle in needles)
 
 
 def _spellings(text: str) -> list[str]:
