@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from backscroll import Conversation, Files, SettingsError
-from backscroll.core.previews import preview
+from backscroll.core.previews import previewer
 from kit import histories as h
 from kit import rules
 from kit.histories import Agent
@@ -17,7 +17,7 @@ from kit.histories import Agent
 def test_a_log_preview_has_its_head_its_tail_and_each_kind_of_error():
     lines = [f"ERROR retry {n} timed out" if n % 3 == 1 else f"line {n} is fine" for n in range(9_000)]
     lines[4_500] = "ValueError: the rare one"
-    shown = preview("\n".join(lines), 2_000)
+    shown = previewer("\n".join(lines))(2_000)
     assert shown.startswith("line 0 is fine")
     assert shown.endswith("line 8999 is fine")
     assert re.search(r"\[… lines \d+-4500 …\]\nValueError: the rare one", shown)
@@ -26,10 +26,10 @@ def test_a_log_preview_has_its_head_its_tail_and_each_kind_of_error():
 
 def test_json_and_tables_show_their_shape_and_first_rows():
     rows = [{"id": n, "city": f"town {n}"} for n in range(5_000)]
-    shown = preview(json.dumps({"rows": rows}), 2_000)
+    shown = previewer(json.dumps({"rows": rows}))(2_000)
     assert "{rows: array of 5,000 × {id: number, city: string}}" in shown
     assert '{"id":0,"city":"town 0"}' in shown
-    table = preview("id,city\n" + "".join(f"{row['id']},{row['city']}\n" for row in rows), 2_000)
+    table = previewer("id,city\n" + "".join(f"{row['id']},{row['city']}\n" for row in rows))(2_000)
     assert table.startswith("[a table of 5,000 rows and 2 columns]\nid,city\n0,town 0")
 
 
@@ -231,3 +231,22 @@ def test_a_text_agent_that_describes_the_tools_in_its_prompt_is_offered_them(ope
     agent.send()
     assert 'history_read(ref="m3")' in agent.text
     assert events.of("recall.unavailable") == []
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        r"colou?r",
+        r"colours*",
+        r"zebra|col\w+",
+        r"zebra|",
+        r"\x63olor",
+        r"(?i)COLOR",
+        r"(zebra)?col",
+        r"c.l+or\b",
+        r"colorx{0}",
+    ],
+)
+def test_a_regex_is_not_skipped_for_text_that_it_only_may_need(pattern, open_chat):
+    agent = Agent(open_chat()).work(1, "colour and color").work(1)
+    assert "m3 (" in agent.chat.run_tool("history_search", {"query": pattern, "mode": "regex", "limit": 50})

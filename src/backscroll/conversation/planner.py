@@ -89,7 +89,7 @@ class Planner:
         if previous and previous.preamble != preamble:
             return drop_stale_thinking(draft)
         # Only the reply to our last request is known to be signed over what we sent.
-        unsent = [entry for entry in draft.entries if entry.number > (previous.tip if previous else 0)]
+        unsent = draft.since(previous.tip if previous else 0)
         replied = next((at for at, entry in enumerate(unsent) if entry.role != "model"), len(unsent)) if previous else 0
         if not any(entry.has("thinking") for entry in unsent[replied:]):
             return draft

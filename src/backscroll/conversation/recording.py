@@ -55,7 +55,7 @@ def record_step(
         tools=preamble.tools,
         charter=sum(section.tokens for section in draft.view.front if section.kind == "charter"),
         digest=sum(section.tokens for section in draft.view.front if section.kind == "digest"),
-        history=(previous.history if previous else 0) + sum(e.tokens for e in before.entries if e.number > sent),
+        history=(previous.history if previous else 0) + sum(entry.tokens for entry in before.since(sent)),
         trigger=round(marks.trigger_level(draft) * draft.frame.scale),
         thresholds=[policy.warning_threshold, policy.error_threshold, policy.critical_threshold],
     )

@@ -66,7 +66,7 @@ def charter_shortened(result: Compaction) -> list[Json]:
 
 
 def copied_placeholders(draft: Draft, after: int) -> list[Json]:
-    calls = (spot for entry in draft.entries if entry.number > after for spot in entry.spots("call"))
+    calls = (spot for entry in draft.since(after) for spot in entry.spots("call"))
     return [
         warning("placeholder.copied", f"the model copied a placeholder into its call {spot.ref}", ref=spot.ref)
         for spot in calls

@@ -4,7 +4,6 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple
 from typing import TypeVar
 
 from backscroll.conversation import reports
@@ -71,11 +70,11 @@ class Session:
         self.emit(*events)
         self.monitor.reported(anchor, events)
 
-    def write(self, fill: Callable[[Batch], T]) -> T:
+    def write(self, fill: Callable[[Batch], T], *, likely_current: bool = False) -> T:
         """Append what `fill` adds. It runs again, on the newer log, whenever another writer got in first."""
         with self.lock:
-            for _ in attempts():
-                batch = self.log.refresh().batch()
+            for attempt, _ in enumerate(attempts()):
+                batch = (self.log if likely_current and not attempt else self.log.refresh()).batch()
                 result = fill(batch)
                 with contextlib.suppress(ConflictError):
                     self.log.append(batch)
@@ -123,10 +122,10 @@ class Session:
             else:
                 calibration = calibration.learn(measure.counted, usage.input, measure.epoch, measure.media_tokens)
             if measure.step and measure.step <= self.log.seq:
-                batch.add("usage", measure.tip, Report(measure.step, measure.model, list(usage), astuple(calibration)))
+                batch.add("usage", measure.tip, Report(measure.step, measure.model, list(usage), list(calibration)))
 
         with contextlib.suppress(StoreError):  # The response is paid for; only a correction is lost.
-            self.write(add)
+            self.write(add, likely_current=True)
         if events:
             self.report(measure.tip, *events)
         tokens = {"input_tokens": usage.input, "cached_tokens": usage.cached, "cache_write_tokens": usage.written}

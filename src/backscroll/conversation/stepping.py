@@ -2,7 +2,7 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from backscroll.conversation import reports
@@ -185,7 +185,7 @@ class Stepping:
         if retry := self.retry:
             batch.add("limit", tip, {"model": self.request.model, **retry.learned})
             if retry.calibration:
-                batch.add("usage", tip, Report(0, self.request.model, (), astuple(retry.calibration)))
+                batch.add("usage", tip, Report(0, self.request.model, (), list(retry.calibration)))
 
     def _remember(self, match: Match, draft: Draft, tip: int) -> None:
         tree, view = self.log.tree, draft.view

@@ -1,10 +1,12 @@
 """A request in the making: what the rungs take and return."""
 
+import bisect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
+from backscroll.core.cached import cached_property
 from backscroll.core.entries import Counter, Entry, Spot
 from backscroll.core.policy import Policy
 from backscroll.core.recall import Recall
@@ -59,6 +61,8 @@ class Draft:
     board: Board = Board()  # noqa: RUF009
 
     def changed(self, **changes: Any) -> "Draft":
+        if all(getattr(self.view, name) == value for name, value in changes.items()):
+            return self
         draft = replace(self, view=replace(self.view, **changes))
         return self._lend(draft, _SIZES if changes.keys() <= _BOOKKEEPING else ("rounds",))
 
@@ -78,6 +82,10 @@ class Draft:
         """Pass on what is already computed and still holds."""
         draft.__dict__.update((name, self.__dict__[name]) for name in names if name in self.__dict__)
         return draft
+
+    def since(self, number: int) -> Sequence[Entry]:
+        """The entries in view that are newer than that one."""
+        return self.entries[bisect.bisect(self.entries, number, key=lambda entry: entry.number) :]
 
     def edited(self, edits: Mapping[tuple[int, int], Edit]) -> "Draft":
         return self.changed(edits={**self.view.edits, **edits}) if edits else self
@@ -128,17 +136,13 @@ class Draft:
         """About how many bytes the history is sent as."""
         saved = self._saved(lambda spot, edit: (spot.part.size or len(spot.part.text)) - len(edit.text))
         ours = sum(len(each.text) for each in self.view.front) + sum(len(note.text) for note in self.view.notes)
-        return ours + sum(entry.size for entry in (*self.standing, *self.entries)) - sum(saved.values())
+        return ours + sum(map(attrgetter("size"), (*self.standing, *self.entries))) - sum(saved.values())
 
     @cached_property
     def media(self) -> list[Spot]:
         """The media that is still sent, oldest first."""
-        return [
-            Spot(entry, at)
-            for entry in self.entries
-            for at, part in enumerate(entry.parts)
-            if part.kind == "media" and (entry.number, at) not in self.view.edits
-        ]
+        holders = {entry.number: entry for entry in self.entries for part in entry.parts if part.kind == "media"}
+        return [spot for entry in holders.values() for spot in entry.spots("media") if spot.key not in self.view.edits]
 
     @property
     def too_bulky(self) -> bool:

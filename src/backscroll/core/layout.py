@@ -1,6 +1,7 @@
 """Lays a draft out as the sequence to send, repairing what a provider would refuse."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from backscroll import jsonio
@@ -12,7 +13,8 @@ CANCELLED = "[backscroll: this call was cancelled before it returned a result.]"
 MALFORMED = "[backscroll: this call was not run, because its arguments were malformed.]"
 
 
-class Shown(NamedTuple):
+@dataclass(slots=True)
+class Shown:
     """An entry, with new text for some parts. None drops a part."""
 
     entry: Entry
@@ -52,14 +54,14 @@ def layout(draft: Draft) -> list[Slot]:
 
     slots = list(_front(draft))
     carried = draft.carried
+    adds = rounds.unanswered or rounds.orphans or notes
     for index, entry in enumerate(draft.entries):
-        own = changes.get(entry.number, {})
+        slots.append(shown := Shown(entry, changes.get(entry.number) or {}))
         if entry.role == "model":
-            _repair_turn(draft, index, own)
-            slots.append(Shown(entry, own, opens_with=carried))
-            carried = None
-        else:
-            slots.append(Shown(entry, own))
+            _repair_turn(draft, index, shown.changes)
+            shown.opens_with, carried = carried, None
+        if not adds:
+            continue
         if index in rounds.unanswered:
             slots += [Answer(s.part, MALFORMED if s.part.malformed else CANCELLED) for s in rounds.unanswered[index]]
         if index in rounds.orphans:

@@ -5,16 +5,22 @@ import re
 
 _SEPARATORS = bytes(byte if (chr(byte).isalnum() and byte < 128) or chr(byte) in "_.-" else 32 for byte in range(256))
 _WORD_SEPARATORS = _SEPARATORS.replace(b".", b" ")
-_NAME = re.compile(r"(?<![\w-])[\w-]+\.[a-z]{1,5}\b|\b(?=\w*?(?:[a-z][A-Z]|[^\W_]_+[^\W_]|\d))\w{5,}", re.ASCII)
+_PIECE = re.compile(r"(?<![\w-])[\w-]++\.[a-z]{1,5}\b|\w{5,}", re.ASCII)
+_HUMP = re.compile("[a-z][A-Z]")
 _LONGEST = 100
 
 
 def names_in(text: str) -> set[str]:
-    # Splitting bytes and dropping plain words first is several times faster than the pattern alone.
-    words = set(text.encode("ascii", "replace").translate(_SEPARATORS).split())
-    odd = [word for word in itertools.filterfalse(bytes.isalpha, words) if len(word) > 4]
-    odd += [word for word in itertools.filterfalse(bytes.islower, words) if word.isalpha() and not word.istitle()]
-    return set(_NAME.findall(b" ".join([word for word in odd if len(word) <= _LONGEST]).decode()))
+    """Words with a digit, an inner underscore, a hump or a file's ending."""
+    # Splitting and dropping plain words first is several times faster than a pattern alone.
+    words = set(text.encode("ascii", "replace").translate(_SEPARATORS).decode().split())
+    odd = [word for word in words if 4 < len(word) <= _LONGEST and not (word.isalpha() and word.islower())]
+    compounds = " ".join(itertools.filterfalse(str.isidentifier, odd))
+    return {
+        word
+        for word in (*filter(str.isidentifier, odd), *_PIECE.findall(compounds))
+        if (core := word.strip("_")) and (not core.isalpha() or (not core.islower() and _HUMP.search(core)))
+    }
 
 
 def words_in(text: str) -> list[bytes]:

@@ -1,32 +1,34 @@
 """Bounded previews that suit their content: a log, source code, JSON or a table."""
 
 import re
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.text import LINE_NUMBER, error_lines, one_line, unwrapped
 
 _DECLARATION = re.compile(
-    r"(?: *\d+[→\t|:])? {0,4}(?:(?:export|default|public|private|pub|static|async) )*"
+    r"\n(?: *+\d++[→\t|:])?+ {0,4}+(?:(?:export|default|public|private|pub|static|async) )*+"
     r"(?:def|class|func|function|fn|type|interface|struct|impl|enum) [\w(]"
 )
 _MOST_CODE_LINES = 20_000
 _MAX_JSON = 20_000_000
 
 
-def preview(text: str, chars: int) -> str:
-    if chars <= 0:
-        return ""
+def previewer(text: str) -> Callable[[int], str]:
+    """Reads the text once, and gives its preview in any number of characters."""
     if len(text) <= _MAX_JSON:
         text = unwrapped(text)
         if (value := jsonio.parse(text)) is not None:
-            return _json(value, chars)
+            return partial(_json, value)
     lines = text.split("\n")
     if len(lines) < 6:
-        return ends(text, chars)
+        return partial(ends, text)
     if outline := _outline(lines):  # In source code, declarations say more than lines that mention errors.
-        return _log(_unnumbered(lines, set(outline)), chars, outline, 0.5)
-    return _table(lines, chars) or _log(lines, chars, error_lines(lines), 0.25)
+        return partial(_log, _unnumbered(lines, set(outline)), notable=outline, share=0.5)
+    return _table(lines) or partial(_log, lines, notable=error_lines(lines), share=0.25)
 
 
 def is_code(text: str) -> bool:
@@ -34,7 +36,9 @@ def is_code(text: str) -> bool:
 
 
 def _outline(lines: list[str]) -> list[int]:
-    found = [index for index, line in enumerate(lines[:_MOST_CODE_LINES]) if _DECLARATION.match(line)]
+    # One search of the whole text is far quicker than one for each line.
+    *gaps, _ = _DECLARATION.split("\n" + "\n".join(lines[:_MOST_CODE_LINES]))
+    found = list(accumulate((gap.count("\n") + 1 for gap in gaps), initial=-1))[1:]
     return found if len(found) > max(5, min(len(lines), _MOST_CODE_LINES) / 100) else []
 
 
@@ -83,15 +87,18 @@ def _log(lines: list[str], chars: int, notable: list[int], share: float) -> str:
     return "\n".join(out)
 
 
-def _table(lines: list[str], chars: int) -> str | None:
+def _table(lines: list[str]) -> Callable[[int], str] | None:
     rows = len(lines) - (not lines[-1])
     sample = lines[: min(rows, 20)]
     for separator in ",\t|;":
         columns = sample[0].strip(separator).count(separator) + 1
         is_regular = all(line.count(separator) == sample[0].count(separator) for line in sample)
         if columns > 1 and is_regular and not any(char.isdigit() for char in sample[0][:10]):
-            return f"[a table of {rows - 1:,} rows and {columns} columns]\n{_log(lines, chars, [], 0)}"
-    return None
+            heading = f"[a table of {rows - 1:,} rows and {columns} columns]"
+            break
+    else:
+        return None
+    return lambda chars: f"{heading}\n{_log(lines, chars, [], 0)}"
 
 
 def _json(value: Any, chars: int) -> str:

@@ -1,13 +1,14 @@
 """The text that stands in for a shortened part. Each says what is missing and how to read it."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Spot
 from backscroll.core.instructions import abridged, instructions
-from backscroll.core.previews import ends, preview
+from backscroll.core.previews import ends, previewer
 from backscroll.core.text import PLACEHOLDER, inert, within
 from backscroll.core.view import Edit
 
@@ -25,7 +26,7 @@ def shortened(draft: Draft, spot: Spot, tokens: float, why: str) -> Edit:
     if part.kind == "call":
         text = within(tokens, count, lambda chars: _arguments(draft, spot, chars), chars)
     elif part.kind == "result":
-        text = within(tokens, count, lambda chars: _result(draft, spot, chars), chars)
+        text = within(tokens, count, _result(draft, spot), chars)
     else:
         rules = instructions(part.text) if spot.entry.from_user else []
         note = f"{PLACEHOLDER} this text of {_extent(part.text)} is shortened. {draft.how_to_read(spot)}. {_CAUTION}]"
@@ -60,12 +61,17 @@ def _labelled(spot: Spot) -> tuple[str, str]:
     return (label[0], spot.part.text[label.end() :]) if label else ("", spot.part.text)
 
 
-def _result(draft: Draft, spot: Spot, chars: int) -> str:
+def _result(draft: Draft, spot: Spot) -> Callable[[int], str]:
     label, body = _labelled(spot)
-    shown = inert(preview(body, chars))
-    state = "only a preview follows" if shown else "it is left out"
-    note = f"{PLACEHOLDER} this result is {_extent(body)}; {state}. {draft.how_to_read(spot)}. {_CAUTION}]"
-    return f"{label}{note}\n{shown}".rstrip()
+    preview, extent = previewer(body), _extent(body)
+
+    def in_about(chars: int) -> str:
+        shown = inert(preview(chars)) if chars > 0 else ""
+        state = "only a preview follows" if shown else "it is left out"
+        note = f"{PLACEHOLDER} this result is {extent}; {state}. {draft.how_to_read(spot)}. {_CAUTION}]"
+        return f"{label}{note}\n{shown}".rstrip()
+
+    return in_about
 
 
 def _arguments(draft: Draft, spot: Spot, chars: int) -> str:

@@ -16,7 +16,7 @@ ERROR_LINE = re.compile(
 _ERROR_HINTS = ("error", "fail", "exception", "traceback", "fatal", "critical", "panic", "错误", "失败", "异常")
 NO_DIGITS = str.maketrans("", "", "0123456789")
 LINE_NUMBER = re.compile(r"^ *(\d+)(?:→|\t|\| ?|: ?(?=\s|$))", re.MULTILINE)
-_OUR_MARKUP = re.compile(r"<(?=\s*+/?\s*+bs\s*:)|\[(?=\s*backscroll\s*:)", re.IGNORECASE)
+_OUR_MARKUP = re.compile(r"[<\[](?i:(?<=<)(?=\s*+/?\s*+bs\s*:)|(?<=\[)(?=\s*backscroll\s*:))")
 
 
 def inert(text: str) -> str:

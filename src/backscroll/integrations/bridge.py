@@ -158,9 +158,9 @@ def _slots(turn: Turn) -> Iterator[tuple[Json, Slot]]:
     """The Anthropic format merges a turn's results into one item, where a framework keeps them apart."""
     results = (slot for slot in (layout(turn.draft) if turn.draft else ()) if _is_result(slot))
     sent = turn.body["messages"][len(turn.request.leading) :]
-    for item, (_, slot) in zip(sent, turn.rendered, strict=True):
+    for item, rendered in zip(sent, turn.rendered, strict=True):
         merged = sum(block["type"] == "tool_result" for block in as_blocks(item["content"]))
-        yield from ((item, each) for each in (itertools.islice(results, merged) if merged else [slot]))
+        yield from ((item, each) for each in (itertools.islice(results, merged) if merged else [rendered.slot]))
 
 
 def _is_result(slot: Slot) -> bool:

@@ -1,5 +1,6 @@
 """One branch of a log, which is all that a request may see or recall."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +21,7 @@ from backscroll.wire.request import Request
 
 # How far back a compaction reads. It bounds the cost of one, however long the history.
 _RECENT_ENTRIES, _RECENT_BYTES = 800, 420_000
+_RECENT_PAGE = 40  # Small, since what is read past the bound is wasted.
 _RECENT_REPLIES = 30
 _RECENT_SUMMARIES = 16
 
@@ -84,7 +86,9 @@ class Branch:
 
     def _newest(self, numbers: list[int]) -> Iterator[Entry]:
         size = 0
-        for entry in self.log.entries(numbers[: -_RECENT_ENTRIES - 1 : -1]):
+        newest = numbers[: -_RECENT_ENTRIES - 1 : -1]
+        pages = (self.log.entries(newest[at : at + _RECENT_PAGE]) for at in range(0, len(newest), _RECENT_PAGE))
+        for entry in itertools.chain.from_iterable(pages):
             yield entry
             size += min(entry.size, _RECENT_BYTES // 10)
             if size > _RECENT_BYTES and entry.role == "model":

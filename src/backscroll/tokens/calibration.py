@@ -1,6 +1,6 @@
 """Corrects our count with what the provider reported."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 # Below this, the provider's fixed framing outweighs the text.
 _TELLING = 300
@@ -10,8 +10,7 @@ _PRIOR_TOKENS = 300
 _MEMORY = 0.9
 
 
-@dataclass(frozen=True, slots=True)
-class Calibration:
+class Calibration(NamedTuple):
     """The last report, and how many of the provider's tokens one of ours is worth. Stored as a list."""
 
     scale: float = 1.0

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from backscroll.core.entries import Entry, Part
@@ -16,7 +17,8 @@ class Call(NamedTuple):
     arguments: Any
 
 
-class Rendered(NamedTuple):
+@dataclass(slots=True)
+class Rendered:
     """An item to send, with the slot that it came from."""
 
     item: Json

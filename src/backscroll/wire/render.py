@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from backscroll import jsonio
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry, Part, Path
-from backscroll.core.layout import Answer, Said, Shown, layout
+from backscroll.core.layout import Said, Shown, layout
 from backscroll.jsonio import Json
 from backscroll.wire import breakpoints
 from backscroll.wire.base import Rendered, Wire
@@ -34,13 +34,16 @@ def render(
     wire = request.wire
     rendered = []
     for slot in layout(draft):
-        if isinstance(slot, Said):
+        if isinstance(slot, Shown):
+            if not (slot.changes or slot.opens_with or slot.entry.unusual):
+                rendered.append(Rendered(source(slot.entry), slot))
+            elif (item := _altered(wire, slot, source(slot.entry))) is not None:
+                rendered.append(Rendered(item, slot))
+        elif isinstance(slot, Said):
             text = slot.text if slot.kind in ("charter", "digest") else jsonio.encodable(slot.text)  # Done already.
             rendered.append(Rendered(wire.message(text), slot))
-        elif isinstance(slot, Answer):
+        else:
             rendered.append(Rendered(jsonio.encodable(wire.repair(slot.call, slot.text)), slot))
-        elif (item := _shown(wire, slot, source(slot.entry))) is not None:
-            rendered.append(Rendered(item, slot))
     rendered = wire.tidy(rendered, request.model)
     items = [each.item for each in rendered]
     view = draft.view
@@ -57,7 +60,7 @@ def render(
     return Sent(body | request.transport, rendered)
 
 
-def _shown(wire: Wire, slot: Shown, item: Json) -> Json | None:
+def _altered(wire: Wire, slot: Shown, item: Json) -> Json | None:
     entry = slot.entry
     if slot.changes:
         respelled = isinstance(item.get("content"), str) != isinstance(entry.item.get("content"), str)

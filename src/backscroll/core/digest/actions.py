@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
 
 from backscroll import jsonio
+from backscroll.core.cached import cached_property
 from backscroll.core.digest import shell
 from backscroll.core.rounds import Exchange
 from backscroll.core.text import ERROR_LINE, leaves, unwrapped

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
+from backscroll.core.cached import cached_property
 from backscroll.core.entries import Counter, Entry
 from backscroll.core.instructions import FIRM, abridged, instructions, pattern_of, strongest, vocabulary
 from backscroll.core.text import inert, within

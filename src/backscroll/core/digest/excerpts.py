@@ -64,7 +64,7 @@ def _likeliest(found: Sequence[Source], tokens: float) -> list[Source]:
 
 def _runs(source: Source, heat: Heat, used: dict[bytes, float], known: set[str]) -> Iterator[_Run]:
     lines, numbered = _unnumbered(source)
-    bare = [line.strip() for line in lines]
+    bare = list(map(str.strip, lines))
     if source.is_log:  # Its lines that differ only in their numbers are repeats.
         bare, marks = "\n".join(bare).translate(NO_DIGITS).split("\n"), error_lines(bare)
     else:
@@ -95,13 +95,13 @@ def _runs(source: Source, heat: Heat, used: dict[bytes, float], known: set[str])
 def _unnumbered(source: Source) -> tuple[list[str], list[str]]:
     """Its lines without numbers and, if the tool gave numbers, the row that each came from."""
     text = source.text[:MOST_CHARS]
-    rows = text.split("\n")
-    is_numbered = len(LINE_NUMBER.findall(text[:2_000])) > min(len(rows), 20) / 2
+    is_numbered = len(LINE_NUMBER.findall(text[:2_000])) > min(text.count("\n") + 1, 20) / 2
+    rows = text.split("\n") if is_numbered else []
     # We cannot tell which piece of a long line an edit changed, so such a file's long lines stay whole.
     lines = lines_of(LINE_NUMBER.sub("", text) if is_numbered else text, cut=not source.later.removed)
     if is_numbered and len(lines) > len(rows):
         rows = [rows[row] for row in itertools.accumulate((line[-1] == "\n" for line in lines[:-1]), initial=0)]
-    return lines, rows if is_numbered else []
+    return lines, rows
 
 
 def _joined(runs: list[_Run]) -> str:

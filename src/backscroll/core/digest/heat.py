@@ -28,8 +28,10 @@ class Heat:
     lines: dict[str, float] = field(default_factory=dict)  # Lines that the model wrote more than once.
 
 
-def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: float) -> Heat:
-    """Only the newest `output_chars` of tool output are read for names."""
+def heat_of(
+    actions: Sequence[Action], entries: Sequence[Entry], whole: set[tuple[int, int]], output_chars: float
+) -> Heat:
+    """Only the newest `output_chars` of tool output are read for names, less the parts that are `whole` in view."""
     paths = (path for action in actions if action.file for path in (action.file, *action.changes))
     heat, written = Heat(file_keys(paths)), set[str]()
     for action in actions:
@@ -45,8 +47,9 @@ def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: f
             break
         output = action.output[:MOST_CHARS]
         output_chars -= len(output)
-        names = names_in(output)
-        _add(heat.seen, names, recency(action.age) * _NAME_IN_OUTPUT / (1 + len(names) / _CROWD))
+        if action.exchange.last.key not in whole:
+            names = names_in(output)
+            _add(heat.seen, names, recency(action.age) * _NAME_IN_OUTPUT / (1 + len(names) / _CROWD))
     age = 0
     for entry in reversed(entries):
         age += entry.role == "model"
@@ -57,4 +60,4 @@ def heat_of(actions: Sequence[Action], entries: Sequence[Entry], output_chars: f
 
 def _add(heat: dict[str, float], keys: Iterable[str], weight: float) -> None:
     for key in keys:
-        heat[key] = heat.get(key, 0) + weight
+        heat[key] = heat.get(key, 0.0) + weight

@@ -1,5 +1,6 @@
 """Cuts a text into the lines that an excerpt can start and end at."""
 
+import io
 import re
 
 LONGEST_LINE = 400
@@ -10,7 +11,7 @@ _ANY_BREAK = re.compile(r"[,;。] ?|\. ")
 
 def lines_of(text: str, *, cut: bool = True) -> list[str]:
     """Lines with their ends. Compact JSON and paragraphs are cut further, so the pieces still join to the text."""
-    lines = [line + "\n" for line in text.split("\n")]
+    lines = io.StringIO(text + "\n", newline="\n").readlines()
     if not cut or max(map(len, lines)) <= LONGEST_LINE:
         return lines
     return [piece for line in lines for piece in _pieces(line)]

@@ -1,6 +1,5 @@
 """Spends what is left of the low mark on what the agent is most likely to need next, per token."""
 
-import heapq
 from collections.abc import Sequence
 
 from backscroll.core.digest.actions import Action
@@ -28,13 +27,14 @@ def working_set(draft: Draft, gone: Sequence[Entry], actions: Sequence[Action], 
     spots = [spot for entry in draft.entries for spot in entry.spots("text", "call", "result")]
     texts = (edits[spot.key].text if spot.key in edits else unwrapped(readable(spot.part)) for spot in spots)
     visible = "\n".join([shown, *texts])
-    heat = heat_of(actions, [*gone, *draft.entries], min(tokens * _OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS))
+    whole = {spot.key for spot in spots} - edits.keys()
+    heat = heat_of(actions, [*gone, *draft.entries], whole, min(tokens * _OUTPUT_CHARS_PER_TOKEN, _MOST_OUTPUT_CHARS))
     commands = commands_text(actions, visible, tokens * _COMMANDS_SHARE, count)
 
     name_tokens = min(tokens * _NAMES_SHARE, draft.frame.budget * _NAMES_OF_BUDGET)
     ranked = _ranked_names(heat, names_in(visible), int(name_tokens))
     name_tokens = min(name_tokens, count(" ".join(ranked)) + 20)
-    found = [*sources(actions, {spot.key for spot in spots} - edits.keys(), heat), *replies(gone, draft.entries)]
+    found = [*sources(actions, whole, heat), *replies(gone, draft.entries)]
     excerpts = excerpts_text(found, heat, f"{visible}\n{commands}", tokens - count(commands) - name_tokens, count)
     covered = names_in(f"{commands}\n{excerpts}")
     names = _names_text([name for name in ranked if name not in covered], name_tokens, count)
@@ -46,7 +46,7 @@ def _ranked_names(heat: Heat, covered: set[str], most: int) -> list[str]:
     names = (used.keys() | seen.keys()) - covered
     # Ties go by spelling, because the order of a set differs between processes.
     scored = [(-(used.get(name, 0) + seen.get(name, 0)) / (len(name) + 8), name) for name in names]
-    return [name for _, name in heapq.nsmallest(most, scored)]
+    return [name for _, name in sorted(scored)[:most]]
 
 
 def _names_text(names: list[str], tokens: float, count: Counter) -> str:

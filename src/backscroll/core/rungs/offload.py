@@ -20,6 +20,10 @@ _WORTH_SHORTENING = 150
 def offload(draft: Draft, after: int) -> Draft:
     """Offload among the entries newer than `after`."""
     frame, room = draft.frame, draft.frame.room
+    settings = (frame.policy.offload_results_over, frame.policy.offload_user_over)
+    least = min([room * RESULT_SHARE, *(over / frame.scale for over in settings if over is not None)])
+    if sum(entry.tokens for entry in draft.since(after)) <= least:
+        return draft
     limits: list[tuple[Spot, float]] = []
     if (over := frame.policy.offload_results_over) is not None:
         cap = min(over / frame.scale, room * RESULT_SHARE)
@@ -40,7 +44,7 @@ def offload(draft: Draft, after: int) -> Draft:
                 limits.append((spot, _preview_size(draft, spot, tokens, min(cap, round_cap / len(results)))))
     if (over := frame.policy.offload_user_over) is not None:
         cap = min(over / frame.scale, room * USER_SHARE)
-        said = (entry for entry in draft.entries if entry.number > after and entry.from_user)
+        said = (entry for entry in draft.since(after) if entry.from_user)
         size = min(USER_PREVIEW_TOKENS, cap / 2)
         limits += [(spot, size) for entry in said for spot in entry.spots("text") if spot.part.tokens > cap]
     worthwhile = [(spot, size) for spot, size in limits if spot.part.paths and spot.part.tokens > _WORTH_SHORTENING]
