@@ -156,7 +156,7 @@ def search_times(store: Path) -> dict[str, float]:
         queries = {
             "literal": "Never change a file",
             "regex": r"Never \w+ a file\.$",
-            "regex with a group": r"(Never|Always) \w+ a file\.$",
+            "regex without plain words": r"[N]\w+ [c]\w+ [a] [f]\w+\.$",
             "ranked": "never audit library",
         }
         return {

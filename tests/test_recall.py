@@ -1,14 +1,18 @@
 """Previews, the history tools and step files."""
 
+import contextlib
 import functools
 import json
+import random
 import re
 from pathlib import Path
 
 import pytest
+import re2
 
 from backscroll import Conversation, Files, SettingsError
 from backscroll.core.previews import previewer
+from backscroll.recall import sieve
 from kit import histories as h
 from kit import rules
 from kit.histories import Agent
@@ -250,3 +254,20 @@ def test_a_text_agent_that_describes_the_tools_in_its_prompt_is_offered_them(ope
 def test_a_regex_is_not_skipped_for_text_that_it_only_may_need(pattern, open_chat):
     agent = Agent(open_chat()).work(1, "colour and color").work(1)
     assert "m3 (" in agent.chat.run_tool("history_search", {"query": pattern, "mode": "regex", "limit": 50})
+
+
+def test_the_sieve_never_rules_out_what_a_regex_matches():
+    rng, matched, ruled_out = random.Random(0), 0, 0
+    pieces = [*"abc|?*+.()[]^ ", "ab", "{0}", "{0,2}", "(?i)", "(?:", r"\w", r"\|", r"\]", r"\x61", "[[:alpha:]|]"]
+    options = re2.Options()
+    options.log_errors = False
+    for _ in range(20_000):
+        pattern, text = "".join(rng.choices(pieces, k=rng.randint(1, 7))), "".join(rng.choices("aAbc |]", k=4))
+        with contextlib.suppress(re2.error):
+            matches, passes = (
+                re2.search(pattern, text, options),
+                sieve.may_match(text.encode(), sieve.for_regex(pattern)),
+            )
+            assert passes or not matches, (pattern, text)
+            matched, ruled_out = matched + bool(matches), ruled_out + (not passes)
+    assert min(matched, ruled_out) > 500

@@ -15,13 +15,13 @@ from backscroll.core.text import readable
 from backscroll.errors import InvalidRequestError
 from backscroll.log.branch import Branch
 from backscroll.recall.describe import label
+from backscroll.recall.sieve import CJK, for_literal, for_regex, may_match
 
 MODES = ("literal", "regex", "ranked")
 REPLY_PREFIX = "[history "
 MAX_QUERY = 2_000
 _CONTEXT = 120
 _PER_PART = 3
-_CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 
 Finder = Callable[[str], Iterator[tuple[int, int]]]
 
@@ -42,11 +42,11 @@ def search(branch: Branch, query: str, mode: str = "literal", limit: int = 10) -
         raise InvalidRequestError(f"mode must be one of {', '.join(MODES)}")
     if mode == "ranked":
         return _ranked(branch, query, limit)
-    find, needles = (_regex(query), _required(query)) if mode == "regex" else (_literal(query), [_needle(query)])
+    find, sieve = (_regex(query), for_regex(query)) if mode == "regex" else (_literal(query), for_literal(query))
     # A part's first few hits come before any part's others, so that one long log does not crowd out the rest.
     hits: list[tuple[bool, Hit]] = []
     for number, data in branch.log.raw(branch.lineage[::-1]):
-        if all(needles) and not _may_hold(data, needles):
+        if not may_match(data, sieve):
             continue
         for spot, text in _texts(branch, branch.log.entry_from(number, data)):
             found = itertools.islice(_hits(spot, text, find), max(_PER_PART, limit - len(hits)))
@@ -76,25 +76,6 @@ def _is_echo(branch: Branch, spot: Spot) -> bool:
         for each in entry.spots("call")
     )
     return any(call.call_id == part.call_id and call.name.endswith(OWN_TOOLS) for call in calls)
-
-
-def _needle(query: str) -> bytes:
-    """The longest piece of a query that JSON leaves unescaped and that bytes can compare without case."""
-    return max(re.findall(rf"[A-Za-z0-9_.:=(){{}}\[\]-]+|[{_CJK}]+", query), key=len, default="").lower().encode()
-
-
-def _required(pattern: str) -> list[bytes]:
-    """Words of which any match holds one. A pattern with groups, classes or counts is not looked into."""
-    plain = re.sub(r"\\[wdsbWDSB\W]", " ", pattern)
-    if re.search(r"[\\(\[{]", plain):
-        return [b""]
-    branches = re.sub(r".[?*]", " ", plain).split("|")
-    return [max(re.findall(r"\w+", branch, re.ASCII), key=len, default="").lower().encode() for branch in branches]
-
-
-def _may_hold(data: bytes, needles: list[bytes]) -> bool:
-    lower = data.lower()
-    return any(needle in lower or (not needle.isascii() and b"\\u" in data) for needle in needles)
 
 
 def _spellings(text: str) -> list[str]:
@@ -142,8 +123,8 @@ def _hits(spot: Spot, text: str, find: Finder) -> Iterator[Hit]:
 def _terms(query: str) -> list[str]:
     """Words, and overlapping pairs of characters for scripts without spaces."""
     terms = []
-    for run in re.findall(rf"[{_CJK}]+|[^\W{_CJK}]+", query.lower()) or [query.strip()]:
-        is_cjk = re.match(f"[{_CJK}]{{2}}", run)
+    for run in re.findall(rf"[{CJK}]+|[^\W{CJK}]+", query.lower()) or [query.strip()]:
+        is_cjk = re.match(f"[{CJK}]{{2}}", run)
         terms += [run[at : at + 2] for at in range(len(run) - 1)] if is_cjk else [run]
     return list(dict.fromkeys(terms))[:16]
 

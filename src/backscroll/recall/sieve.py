@@ -1,0 +1,46 @@
+"""Rules entries out of a search by their stored bytes, which is far quicker than parsing them."""
+
+import re
+
+CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_MOST_WORDS = 4
+# What JSON leaves unescaped, and bytes can compare without case.
+_PLAIN = re.compile(rf"[A-Za-z0-9_.=()-]+|[{CJK}]+")
+_ESCAPE = re.compile(r"\\[wdsbWDSB\W]")
+_CLASS = re.compile(r"\[\^?\]?(?:\[:\^?\w+:\]|[^\]])*\]")
+_FLAGS = re.compile(r"\(\?[a-zA-Z-]*\)")
+_GROUP = re.compile(r"\([^()]*\)")
+_OPTIONAL = re.compile(r"[^|]?(?:[?*]|\{[\d,]*\})")
+
+# A match holds all the words of at least one list.
+Sieve = list[list[bytes]]
+
+
+def for_literal(query: str) -> Sieve:
+    return [_longest(_PLAIN.findall(query))]
+
+
+def for_regex(pattern: str) -> Sieve:
+    """Only the words outside groups and classes are certain."""
+    plain = _ESCAPE.sub(" ", pattern)
+    if "\\" in plain:  # Other escapes take in the characters after them.
+        return [[]]
+    plain, groups = _FLAGS.sub("", _CLASS.sub(" ", plain)), 1
+    while groups:
+        plain, groups = _GROUP.subn(" ", plain)
+    return [_longest(re.findall(r"\w+", branch, re.ASCII)) for branch in _OPTIONAL.sub(" ", plain).split("|")]
+
+
+def may_match(data: bytes, sieve: Sieve) -> bool:
+    lower = data.lower()
+    for words in sieve:
+        for word in words:
+            if word not in lower and (word.isascii() or b"\\u" not in data):
+                break
+        else:
+            return True
+    return False
+
+
+def _longest(words: list[str]) -> list[bytes]:
+    return [word.lower().encode() for word in sorted(words, key=len, reverse=True)[:_MOST_WORDS]]
