@@ -119,9 +119,9 @@ class SqliteStore(Store):
     def _make_file(self, create: bool) -> None:
         path = Path(self.location)
         try:
-            if path.is_file():
-                return
-            if path.exists():
+            if path.exists():  # Asked first, since another process may make the file between two looks.
+                if path.is_file():
+                    return
                 raise StoreError(f"the store must be a file, and {path} is {'a folder' if path.is_dir() else 'not'}")
             if not create:
                 raise StoreError(f"there is no store at {path}")
