@@ -1,5 +1,7 @@
 """Finds the standing instructions in a user's text, in English and Chinese."""
 
+import functools
+import hashlib
 import re
 
 from backscroll.core.text import one_line
@@ -40,12 +42,35 @@ _CHATTER = re.compile(
 )
 # Chinese has no spaces, so each pair of its characters stands for a word.
 _WORD = re.compile(r"(?=([\u3400-\u9fff]{2}))|\b([^\W\d_\u3400-\u9fff]{3,})")
-_LONGEST = 400
+_LONGEST, _PASTE_CHARS = 400, 10_000
 FIRM = 2
 
 
 def instructions(text: str) -> list[tuple[int, str]]:
     """Each sentence that reads as an instruction, with its strength: 1 a hint, 2 an order, 3 a lasting order."""
+    return _found_in(_Paste(text)) if len(text) > _PASTE_CHARS else _scan(text)
+
+
+class _Paste:
+    """A cache key that lets go of its text. Every compaction asks again about the user's long messages."""
+
+    def __init__(self, text: str) -> None:
+        self.text, self._digest = text, hashlib.sha256(text.encode("utf-8", "surrogatepass")).digest()
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Paste) and self._digest == other._digest
+
+
+@functools.lru_cache(maxsize=64)
+def _found_in(paste: _Paste) -> list[tuple[int, str]]:
+    text, paste.text = paste.text, ""
+    return _scan(text)
+
+
+def _scan(text: str) -> list[tuple[int, str]]:
     found: dict[str, int] = {}
     for match in _SENTENCE.finditer(text):
         for sentence in _around_cues(match[0].strip()):
