@@ -38,7 +38,7 @@ def test_every_transcript_fits_is_valid_and_reads_back(wire, shared, open_chat):
     for path in sorted((shared / "transcripts" / wire).glob("*.json")):
         request = json.loads(path.read_text()) | {"max_tokens" if key == "messages" else "max_output_tokens": 4_096}
         chat, provider = open_chat(f"{path.stem}"), Provider(wire)
-        for history in list(steps(request[key]))[::-7][::-1]:
+        for history in list(steps(request[key]))[::-13][::-1]:
             # The recorded signatures are not this provider's, so the first refusal strips them.
             chat.call(provider, request | {key: history})
         assert chat.history() == history

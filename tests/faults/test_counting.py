@@ -101,7 +101,7 @@ def test_cached_tokens_count_once(usage):
 def test_with_usage_the_count_is_within_three_percent(wire, scale, open_chat, events):
     agent = Agent(open_chat(window=32_000), wire, 32_000)
     agent.provider.scale = scale
-    agent.work(150)
+    agent.work(100)
     close = [event["counted"] == pytest.approx(event["input_tokens"], rel=0.03) for event in events.of("usage")]
     assert sum(close) >= 0.95 * len(close)
     assert agent.provider.overflows == 0

@@ -8,7 +8,7 @@ _MOST_WORDS = 4
 _PLAIN = re.compile(rf"[A-Za-z0-9_.=()-]+|[{CJK}]+")
 _ESCAPE = re.compile(r"\\[wdsbWDSB\W]")
 _CLASS = re.compile(r"\[\^?\]?(?:\[:\^?\w+:\]|[^\]])*\]")
-_FLAGS = re.compile(r"\(\?[a-zA-Z-]*\)")
+_REPEATED_FLAGS = re.compile(r"\(\?[a-zA-Z-]*\)[?*+{]")
 _GROUP = re.compile(r"\([^()]*\)")
 _OPTIONAL = re.compile(r"[^|]?(?:[?*]|\{[\d,]*\})")
 
@@ -23,9 +23,9 @@ def for_literal(query: str) -> Sieve:
 def for_regex(pattern: str) -> Sieve:
     """Only the words outside groups and classes are certain."""
     plain = _ESCAPE.sub(" ", pattern)
-    if "\\" in plain:  # Other escapes take in the characters after them.
+    if "\\" in plain or _REPEATED_FLAGS.search(plain):  # These reach into the characters beside them.
         return [[]]
-    plain, groups = _FLAGS.sub("", _CLASS.sub(" ", plain)), 1
+    plain, groups = _CLASS.sub(" ", plain), 1
     while groups:
         plain, groups = _GROUP.subn(" ", plain)
     return [_longest(re.findall(r"\w+", branch, re.ASCII)) for branch in _OPTIONAL.sub(" ", plain).split("|")]
