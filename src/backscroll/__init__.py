@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from backscroll.core.policy import Policy
     from backscroll.engine.conversation import Conversation
     from backscroll.engine.store import Store
-    from backscroll.integrations.clients import conversation_of, wrap
+    from backscroll.integrations.sdks.clients import conversation_of, wrap
     from backscroll.recall.files import Files
 
 __all__ = [
@@ -40,8 +40,8 @@ _HOMES = {
     "Files": "recall.files",
     "Policy": "core.policy",
     "Store": "engine.store",
-    "conversation_of": "integrations.clients",
-    "wrap": "integrations.clients",
+    "conversation_of": "integrations.sdks.clients",
+    "wrap": "integrations.sdks.clients",
 }
 
 if not TYPE_CHECKING:

@@ -19,7 +19,7 @@ _owners: weakref.WeakValueDictionary[tuple[int, Callable[[Any], object]], Any] =
 def after_fork(owner: T, reset: Callable[[T], object]) -> None:
     """Call `reset(owner)` in every forked child, for as long as `owner` lives.
 
-    Pass the method unbound, as in `after_fork(self, Session._reset)`, so that it does not keep the owner alive.
+    Pass the method unbound, as in `after_fork(self, OpenLog._reset)`, so that it does not keep the owner alive.
     """
     _owners[id(owner), reset] = owner
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backscroll.core.instructions import FIRM, instructions, permits, vocabulary
+from backscroll.core.charter.instructions import FIRM, instructions, permits, vocabulary
 
 
 @pytest.mark.parametrize(

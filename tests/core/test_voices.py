@@ -9,14 +9,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backscroll import Policy
+from backscroll.core.charter.charter import Scribe
+from backscroll.core.charter.instructions import abridged, instructions
+from backscroll.core.charter.voices import is_result, own_words, without_passing
 from backscroll.core.draft import Draft, Limits, OlderHistory
-from backscroll.core.instructions import abridged, instructions
-from backscroll.core.recall import Recall
-from backscroll.core.record.charter import Scribe
 from backscroll.core.standing import still_standing
 from backscroll.core.text_calls import text_call
 from backscroll.core.view import View
-from backscroll.core.voices import is_result, own_words, without_passing
+from backscroll.core.ways_back import WaysBack
 from backscroll.log import records
 from backscroll.log.items import as_observation
 from backscroll.log.log import Log
@@ -45,7 +45,7 @@ def entries_of(items, *, as_released=False):
 
 def charter(*items, room=4_000, policy=None, as_released=False):
     entries = entries_of(items, as_released=as_released)
-    draft = Draft(Limits(policy or Policy(), drafts.count, Recall(), room * 4), View(), entries)
+    draft = Draft(Limits(policy or Policy(), drafts.count, WaysBack(), room * 4), View(), entries)
     return "\n".join(Scribe(draft, OlderHistory()).charter(len(entries), room).messages)
 
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from backscroll import Conversation, InvalidRequestError, Store, StoreError
-from backscroll.store.base import Store as Database
+from backscroll.store.base import Database
 from kit import histories as h
 from kit import models, rules
 from kit.provider import Provider

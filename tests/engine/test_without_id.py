@@ -45,7 +45,7 @@ def test_programs_with_different_pins_do_not_meet(engine, store):
 
 def test_state_that_an_earlier_release_stored_stays_with_its_history(engine, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("backscroll.engine.pins.is_found_by_content", lambda _: False)
+        earlier.setattr("backscroll.engine.state.pins.is_found_by_content", lambda _: False)
         earlier.setattr("backscroll.log.ingest.holds_private_values", lambda *_: False)
         engine.begin(HELLO, Hints())[0].state["account"] = "ACCT-1"
         engine.begin(after("Hello"), Hints())

@@ -14,7 +14,7 @@ import pytest
 
 import backscroll
 from backscroll import jsonio
-from backscroll.engine.tool_loop import MOST_ROUNDS
+from backscroll.engine.call.tool_loop import MOST_ROUNDS
 from backscroll.proxy.app import Proxy
 from backscroll.proxy.callers import Tenancy
 from backscroll.wire import WIRES

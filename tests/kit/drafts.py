@@ -5,8 +5,8 @@ import json
 from backscroll.core.draft import Draft, Limits
 from backscroll.core.entries import Entry, Part
 from backscroll.core.policy import Policy
-from backscroll.core.recall import Recall
 from backscroll.core.view import View
+from backscroll.core.ways_back import WaysBack
 
 TASK = "Refactor the billing module. Never touch the tests."
 _SOMEWHERE = (("content",),)
@@ -51,7 +51,7 @@ def entries_of(*rounds):
 
 def draft_of(*rounds, budget=10_000, policy=None, **limits):
     """A draft of the task and these rounds, with nothing shortened yet."""
-    limits = Limits(Policy(**policy or {}), count, Recall(read="history_read"), budget, **limits)
+    limits = Limits(Policy(**policy or {}), count, WaysBack(read="history_read"), budget, **limits)
     return Draft(limits, View(), entries_of(user(TASK), *rounds))
 
 

@@ -16,7 +16,7 @@ import pytest
 
 from backscroll import serving
 from backscroll.cli import serve as cli
-from backscroll.engine import attempt
+from backscroll.engine.call import attempt
 from backscroll.errors import SettingsError
 from backscroll.proxy.callers import Caller
 from backscroll.proxy.fitting import Fitter

@@ -251,7 +251,7 @@ def test_shadow_does_not_learn_from_the_usage_of_a_request_that_it_did_not_send(
 
 
 def test_a_fault_of_ours_forwards_the_clients_request_and_says_so(serve, provider, events, monkeypatch):
-    monkeypatch.setattr("backscroll.engine.step.decide", lambda *_: 1 / 0)
+    monkeypatch.setattr("backscroll.engine.step.step.decide", lambda *_: 1 / 0)
     client = serve(provider)
     assert client.post(CHAT, json=HELLO).status_code == 200
     assert provider.providers["chat"].requests == [HELLO]

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from backscroll import Conversation, Store
-from backscroll.recall import ranking
-from backscroll.recall.dates import period_in
+from backscroll.search import ranking
+from backscroll.search.dates import period_in
 from kit import histories as h
 
 MAY, JUNE = datetime(2025, 5, 8, 12, tzinfo=UTC), datetime(2025, 6, 20, tzinfo=UTC)

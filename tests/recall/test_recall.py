@@ -12,7 +12,7 @@ import re2
 
 from backscroll import Conversation, Files, SettingsError
 from backscroll.core.previews import previewer
-from backscroll.recall import prefilter
+from backscroll.search import prefilter
 from kit import histories as h
 from kit import rules
 from kit.histories import Agent

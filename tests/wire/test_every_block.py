@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from backscroll.core.recall import SEARCH
 from backscroll.core.text import leaves
+from backscroll.core.ways_back import SEARCH
 from kit import histories as h
 from kit import sdk_shapes
 

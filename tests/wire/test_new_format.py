@@ -129,7 +129,7 @@ def test_a_stored_step_is_rendered_by_the_rules_that_made_it(toy, monkeypatch, t
     turns, sent = [toy.message("Hello.")], []
     with Conversation("toy", store=tmp_path / "toy.db", window=WINDOW) as chat:
         for version in (1, 2):
-            monkeypatch.setattr("backscroll.engine.outgoing.RENDERING", version)
+            monkeypatch.setattr("backscroll.engine.step.outgoing.RENDERING", version)
             turns = [*turns, {"by": "bot", "bits": [{"say": "Yes?"}]}, toy.message("Again.")]
             sent.append(chat.prepare({"turns": turns}))
         assert [body["rules"] for body in sent] == [1, 2]

@@ -20,16 +20,16 @@ from backscroll.cli.step_text import found_lines, step_lines, trail_lines
 from backscroll.core.text import one_line, readable
 from backscroll.jsonio import Json
 from backscroll.log.log import Log
-from backscroll.recall import describe as parts
 from backscroll.recall import read
-from backscroll.recall.search import Query
 from backscroll.reports.finding import find_in_step
 from backscroll.reports.inspection import branch_of, inspect_step, stats_at
 from backscroll.reports.listing import describe, listings_of, open_branch
-from backscroll.reports.phrase import Phrase
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import Timeline
-from backscroll.reports.trail import Trail
+from backscroll.reports.trail.phrase import Phrase
+from backscroll.reports.trail.trail import Trail
+from backscroll.search import describe as parts
+from backscroll.search.search import Query
 from backscroll.upkeep.verify import each_sound, naming_damage
 
 _MOST_HITS = 10**12  # More than any store has, and few enough for a machine integer.

@@ -11,7 +11,7 @@ import typer
 
 from backscroll.settings.model import load_settings
 from backscroll.store import open_store
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 
 StoreOption = Annotated[
     str | None, typer.Option("--store", help="A SQLite file or a postgresql:// URL. Default: from the settings.")
@@ -26,7 +26,7 @@ IdArgument = Annotated[str, typer.Argument(metavar="ID", help="A conversation's 
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def existing_store(location: str | None) -> AbstractContextManager[Store]:
+def existing_store(location: str | None) -> AbstractContextManager[Database]:
     return closing(open_store(load_settings({"store": location})[0].store, create=False))
 
 

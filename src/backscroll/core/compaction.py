@@ -6,11 +6,11 @@ from typing import Literal
 
 from backscroll.core import thresholds
 from backscroll.core.cached import cached_property
+from backscroll.core.charter.charter import Charter, Scribe
+from backscroll.core.charter.pinned import pinned_text
 from backscroll.core.draft import SAFE, Draft, OlderHistory
 from backscroll.core.entries import Entry
-from backscroll.core.record.charter import Charter, Scribe
 from backscroll.core.record.front import Shares, with_front
-from backscroll.core.record.pinned import pinned_text
 from backscroll.core.thinking import drop_stale_thinking
 
 # Why a compaction happens: the request reached the trigger, the model or the caller asked, or the provider refused

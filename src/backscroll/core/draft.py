@@ -9,11 +9,11 @@ from backscroll.core.cached import cached_property
 from backscroll.core.catalogue import Shelf
 from backscroll.core.entries import Counter, Entry, PartRef
 from backscroll.core.policy import Policy
-from backscroll.core.recall import Recall
 from backscroll.core.rounds import Rounds
 from backscroll.core.sizes import Measured, Sizes, sizes_of
 from backscroll.core.step_files import file_stems
 from backscroll.core.view import Edit, Pinned, Said, Story, Summary, View
+from backscroll.core.ways_back import WaysBack
 
 # Token counts are estimates, so we plan to use only this share of the budget.
 SAFE = 0.95
@@ -28,7 +28,7 @@ class Limits:
 
     policy: Policy
     count: Counter
-    recall: Recall
+    recall: WaysBack
     budget: float  # The model's window, less the room that is kept for its reply.
     fixed: int = 0  # The tokens of the system prompt and the tools.
     scale: float = 1.0

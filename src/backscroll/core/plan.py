@@ -5,10 +5,10 @@ To add a rung, write a `Rung` function in a file under `rungs/` and give it its 
 
 from collections.abc import Sequence
 
+from backscroll.core.charter.pinned import changes_text
 from backscroll.core.compaction import Compaction, Goal, Reason, Rung, pinned_tokens
 from backscroll.core.draft import Draft, OlderHistory
 from backscroll.core.entries import ENTRY_TOKENS
-from backscroll.core.record.pinned import changes_text
 from backscroll.core.rungs.fold import fold
 from backscroll.core.rungs.refresh import refresh
 from backscroll.core.rungs.squeeze import squeeze

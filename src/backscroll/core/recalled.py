@@ -7,11 +7,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from backscroll.core.charter.voices import own_words
 from backscroll.core.draft import Draft
 from backscroll.core.entries import ENTRY_TOKENS, Entry, PartRef
 from backscroll.core.text import inert, one_line, within
 from backscroll.core.view import Note
-from backscroll.core.voices import own_words
 
 # Finds a note in a request's text. Quoted text cannot close the tag.
 RECALLED_NOTE = re.compile(r"<bs:recalled>.*?</bs:recalled>", re.DOTALL)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from backscroll import jsonio
+from backscroll.core.charter.instructions import abridged, instructions
 from backscroll.core.draft import Draft
 from backscroll.core.entries import PartRef
-from backscroll.core.instructions import abridged, instructions
 from backscroll.core.previews import previewer
 from backscroll.core.text import PLACEHOLDER, ends, inert, within, without_label
 from backscroll.core.view import Edit

@@ -78,7 +78,7 @@ class Quote(NamedTuple):
     """Text from a folded entry that the charter can show: the user's words, or an agent program's instructions."""
 
     number: int
-    voice: str  # See `core/voices/pieces.py`.
+    voice: str  # See `core/charter/voices/pieces.py`.
     text: str
     source: str = ""
     remark: str = ""  # What its label says of an agent program's text that came with it.

@@ -20,7 +20,7 @@ from backscroll.reports.alerts.watch import alert_names
 from backscroll.reports.statistics import Statistics
 from backscroll.reports.timeline import StepStats
 from backscroll.store import default_path, open_store
-from backscroll.store.base import Listing, Record, Store
+from backscroll.store.base import Database, Listing, Record
 from backscroll.telemetry.metrics import Metrics
 from backscroll.upkeep.verify import DamagedError, each_sound, naming_damage
 
@@ -40,7 +40,7 @@ class Reader:
     def __init__(self, location: str | None) -> None:
         self._given = location or str(default_path())
         self._is_file = re.search(r"://|=|^postgres(ql)?:", self._given) is None
-        self._store: Store | None = None
+        self._store: Database | None = None
         self._file: tuple[int, int] | None = None
         self._lock = threading.RLock()
         self._all: dict[str, tuple[Statistics, Json]] = {}
@@ -50,7 +50,7 @@ class Reader:
         self.location = store.location if (store := self.store) else os.path.abspath(os.path.expanduser(self._given))
 
     @property
-    def store(self) -> Store | None:
+    def store(self) -> Database | None:
         if self._is_out_of_date():
             with self._lock:
                 if self._is_out_of_date():
@@ -116,7 +116,7 @@ class Reader:
                 opened.statistics.refresh(store, listing)
                 yield opened
 
-    def _totals_of(self, store: Store, listing: Listing) -> Json:
+    def _totals_of(self, store: Database, listing: Listing) -> Json:
         known = self._all.get(listing.secret)
         if known and known[1] and known[0].timeline.seq >= listing.seq:
             return known[1]

@@ -10,15 +10,15 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch, sent_at
 from backscroll.log.log import Log
 from backscroll.recall import read
-from backscroll.recall.search import Query
 from backscroll.reports.bill import Charge, Cost
 from backscroll.reports.finding import find_in_step
 from backscroll.reports.inspection import branch_of, inspect_step, stats_at, within
 from backscroll.reports.listing import listings_of
-from backscroll.reports.phrase import Phrase
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import StepStats
-from backscroll.reports.trail import Trail
+from backscroll.reports.trail.phrase import Phrase
+from backscroll.reports.trail.trail import Trail
+from backscroll.search.search import Query
 
 _POINTS, _LISTED, _HITS, _ENTRIES = 1_000, 200, 50, 100
 _ORIGINAL_CHARS, _PAGE_CHARS = 20_000, 100_000

@@ -4,7 +4,9 @@ The adapters, `wrap`, the proxy and the lab are the engine's doors. They use the
 package, which import-linter enforces. A door fits a request with `begin`, and then works with the `Attempt`.
 """
 
-from backscroll.engine.attempt import Attempt
+from backscroll.engine.call.attempt import Attempt
+from backscroll.engine.call.own_tools import client_tools, has_client_tools, offer_tools
+from backscroll.engine.call.tool_loop import ToolLoop
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
 from backscroll.engine.engine import (
@@ -17,8 +19,6 @@ from backscroll.engine.engine import (
     warn_unmanaged,
 )
 from backscroll.engine.options import Config, Hints, Options, configure
-from backscroll.engine.own_tools import client_tools, has_client_tools, offer_tools
-from backscroll.engine.tool_loop import ToolLoop
 from backscroll.log.names import check_id
 
 __all__ = [

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from backscroll.core.entries import Entry
-from backscroll.engine.own_tools import has_client_tools
-from backscroll.engine.session import Session
+from backscroll.engine.call.own_tools import has_client_tools
+from backscroll.engine.state.open_log import OpenLog
 from backscroll.errors import StoreError
 from backscroll.log.branch import request_of
 from backscroll.log.ingest import leaves_line
@@ -17,7 +17,7 @@ from backscroll.wire.request import Request
 class Comparison:
     """It is worked out from the log alone, so every process that shares the store agrees."""
 
-    def __init__(self, session: Session, request: Request) -> None:
+    def __init__(self, session: OpenLog, request: Request) -> None:
         self.id, self._session, self._log = session.name, session, session.log
         with session.journal.lock:
             with contextlib.suppress(StoreError):  # A step can still go out, from what this process knows.

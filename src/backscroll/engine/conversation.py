@@ -8,13 +8,14 @@ from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from backscroll import jsonio
-from backscroll.engine import held, toolbox
-from backscroll.engine.attempt import Attempt, begin_on_thread, usage_in
-from backscroll.engine.learning import Measure, record_usage
+from backscroll.engine.call import toolbox
+from backscroll.engine.call.attempt import Attempt, begin_on_thread, usage_in
 from backscroll.engine.options import Hints, Options, configure
-from backscroll.engine.pins import Pins, State
-from backscroll.engine.position import Position
-from backscroll.engine.sessions import Sessions
+from backscroll.engine.state import held
+from backscroll.engine.state.open_logs import OpenLogs
+from backscroll.engine.state.pins import Pins, State
+from backscroll.engine.state.position import Position
+from backscroll.engine.step.learning import Measure, record_usage
 from backscroll.engine.threads import on_a_thread
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.jsonio import Json
@@ -69,7 +70,7 @@ class Conversation:
                 check_id(name)
         config, name = configure(options), id or uuid.uuid4().hex
         belonging = Belonging(config.owner_of(parent or name), parent)
-        sessions = Sessions(config, shared=False)
+        sessions = OpenLogs(config, shared=False)
         session = sessions.get(name, belonging)
         try:
             with contextlib.suppress(StoreError):  # Every later read checks the owner too.
@@ -91,7 +92,7 @@ class Conversation:
         chat._start(position, None)
         return chat
 
-    def _start(self, position: Position, owned: Sessions | None) -> None:
+    def _start(self, position: Position, owned: OpenLogs | None) -> None:
         self._position, self._pins, self._owned = position, Pins(position), owned
         self._prepared: Attempt | None = None
         self._measures: deque[Measure] = deque(maxlen=_AWAITING_USAGE)

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any, cast
 
 from backscroll import jsonio
-from backscroll.engine import toolbox
-from backscroll.engine.attempt import Attempt, begin_on_thread
+from backscroll.engine.call import toolbox
+from backscroll.engine.call.attempt import Attempt, begin_on_thread
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
 from backscroll.engine.options import Config, Hints, Options, configure
-from backscroll.engine.position import Position
-from backscroll.engine.session import Session
-from backscroll.engine.sessions import Sessions
+from backscroll.engine.state.open_log import OpenLog
+from backscroll.engine.state.open_logs import OpenLogs
+from backscroll.engine.state.position import Position
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.ingest import Branching, DivergedError, holds_private_values
@@ -23,7 +23,7 @@ from backscroll.log.matching import Match
 from backscroll.log.names import content_name, is_found_by_content
 from backscroll.log.tree import ROOT
 from backscroll.recall.tools import Reply
-from backscroll.store.base import Belonging, ConflictError, Store
+from backscroll.store.base import Belonging, ConflictError, Database
 from backscroll.store.overlay import Overlay
 from backscroll.telemetry.events import deliver, warning
 from backscroll.wire.request import Request, read_request
@@ -32,9 +32,9 @@ from backscroll.wire.request import Request, read_request
 class Engine:
     """Many conversations on one store and one set of options. Each adapter, shared client and proxy owns one."""
 
-    def __init__(self, options: Options | Config, *, store: Store | None = None) -> None:
+    def __init__(self, options: Options | Config, *, store: Database | None = None) -> None:
         self.config = options if isinstance(options, Config) else configure(options)
-        self._sessions = Sessions(self.config, shared=True, store=store)
+        self._sessions = OpenLogs(self.config, shared=True, store=store)
         self.store = self._sessions.store
         self._unmanaged: set[str] = set()
 
@@ -54,7 +54,7 @@ class Engine:
         branching = Branching.INHERITS if inherits else Branching.STARTS_AFRESH
         return Conversation._at(Position(self._session(id, parent), branching))
 
-    def _session(self, id: str, parent: str | None = None) -> Session:
+    def _session(self, id: str, parent: str | None = None) -> OpenLog:
         linked = parent if self.config.settings.share_with_subagents else None
         return self._sessions.get(id, Belonging(self.config.owner_of(parent or id), linked))
 
@@ -148,7 +148,7 @@ class Engine:
     def dry_run(self) -> "Engine":
         """An engine for one request, which decides as this one would and leaves no record, file, summary or event."""
         config = replace(self.config.visiting().without_effects(), listeners=[])
-        return Engine(config, store=cast(Store, Overlay(self.store)))
+        return Engine(config, store=cast(Database, Overlay(self.store)))
 
     def body_to_count(self, request: Request, fit: Callable[["Engine", Request], Attempt]) -> Json:
         """The body that would be sent, for a request that only counts tokens. Nothing is recorded.
@@ -167,7 +167,7 @@ class Engine:
     def without_store(self) -> "Engine":
         """An engine for one request that this one failed on. It starts from nothing and keeps nothing."""
         config = replace(self.config.visiting(), writer=None, files=None, listeners=[])
-        return Engine(config, store=cast(Store, Overlay(None)))
+        return Engine(config, store=cast(Database, Overlay(None)))
 
     def close(self) -> None:
         """Release the store, and delete temporary conversations."""

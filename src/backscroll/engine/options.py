@@ -10,8 +10,8 @@ from backscroll.core.policy import Policy
 from backscroll.errors import SettingsError
 from backscroll.log.names import check_owner
 from backscroll.log.redaction import Redact
-from backscroll.recall.embedding import Embed, Embedder
 from backscroll.recall.files import Files, root_of
+from backscroll.search.embedding import Embed, Embedder
 from backscroll.settings.model import Settings, load_settings
 from backscroll.summary.writer import Summarizer, Writer
 from backscroll.telemetry.events import Listener

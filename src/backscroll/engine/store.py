@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from backscroll.engine.options import Options, configure
-from backscroll.engine.pins import check_pin
+from backscroll.engine.state.pins import check_pin
 from backscroll.engine.threads import on_a_thread
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.log.names import check_id, check_owner
-from backscroll.recall import dates
-from backscroll.recall.scope import Scope
-from backscroll.recall.search import Query, search
+from backscroll.search import dates
+from backscroll.search.scope import Scope
+from backscroll.search.search import Query, search
 from backscroll.store import open_store, owner_pins
 from backscroll.store.base import Listing
 from backscroll.telemetry.events import logger

@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
+from backscroll.core.charter.charter import CANDIDATES_SHARE
 from backscroll.core.draft import Draft, OlderHistory
 from backscroll.core.entries import Entry
 from backscroll.core.layout import StoredContents
-from backscroll.core.record.charter import CANDIDATES_SHARE
 from backscroll.core.standing import as_standing
 from backscroll.core.view import Said, Summary, View
 from backscroll.jsonio import Json

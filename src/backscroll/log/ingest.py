@@ -5,9 +5,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from backscroll import jsonio
+from backscroll.core.charter.voices import is_result
 from backscroll.core.entries import Counter, Entry
 from backscroll.core.policy import Policy
-from backscroll.core.voices import is_result
 from backscroll.errors import InvalidRequestError
 from backscroll.log import items
 from backscroll.log.branch import sent_at

@@ -13,7 +13,7 @@ from backscroll.core.view import Pinned, Summary, View
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.log import items, snapshot
 from backscroll.log.records import Step, decode_pinned, decode_view, header_of, report_of, step_of, summary_note_of
-from backscroll.store.base import NOBODY, Belonging, ConflictError, Listing, Record, Store
+from backscroll.store.base import NOBODY, Belonging, ConflictError, Database, Listing, Record
 from backscroll.tokens.calibration import Calibration
 from backscroll.wire.identity import digest_of
 
@@ -48,7 +48,7 @@ class Log(snapshot.Outline):
     Not thread-safe for writing: its owner holds a lock. Kinds of record that it does not know are passed over.
     """
 
-    def __init__(self, store: Store, name: str, belonging: Belonging | None = None) -> None:
+    def __init__(self, store: Database, name: str, belonging: Belonging | None = None) -> None:
         """An agent says with `belonging` whose conversation it expects. A person who inspects the store does not."""
         self.store, self.name, self.belonging = store, name, belonging
         self.was_read = False

@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from backscroll.core.recall import OWN_TOOLS, QUERY
+from backscroll.core.ways_back import OWN_TOOLS, QUERY
 from backscroll.engine import Engine
 from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError
 from backscroll.jsonio import Json

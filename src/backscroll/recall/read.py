@@ -7,7 +7,7 @@ from backscroll.core.entries import REF, PartRef
 from backscroll.core.text import one_line, readable
 from backscroll.errors import InvalidRequestError, NotFoundError
 from backscroll.log.branch import Branch
-from backscroll.recall.describe import label, shown, transcript
+from backscroll.search.describe import label, shown, transcript
 
 _RANGE = re.compile(r"m(\d{1,9})(?:\.\d+)?\s*(?:[-–]|\.\.|to)\s*m?(\d{1,9})(?:\.\d+)?")
 _SUMMARY = re.compile(r"s(\d{1,9})")

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from backscroll.core.recall import LIST, OWN_TOOLS, QUERY, READ, SEARCH
+from backscroll.core.ways_back import LIST, OWN_TOOLS, QUERY, READ, SEARCH
 from backscroll.errors import SettingsError
 from backscroll.jsonio import Json
+from backscroll.search.search import MODES
 
 PIN, COMPACT, TOOL_SEARCH = "pin_note", "compact_conversation", "tool_search"
-MODES = ("literal", "regex", "ranked")
 
 
 def _schema(required: list[str], **properties: Json) -> Json:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from backscroll.core.catalogue import loaded_line
 from backscroll.core.text import inert, leaves, one_line
 from backscroll.recall.specs import SPECS, TOOL_SEARCH
-from backscroll.recall.terms import query_terms, terms_of
+from backscroll.search.terms import query_terms, terms_of
 from backscroll.wire.tools import Tool
 
 _MOST_NAMED, _MOST_LOADED, _MOST_MENTIONED = 10, 3, 8

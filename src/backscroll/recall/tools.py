@@ -7,19 +7,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from backscroll.core.entries import Counter, PartRef
-from backscroll.core.recall import LIST, READ, SEARCH
 from backscroll.core.text import one_line, readable, within
+from backscroll.core.ways_back import LIST, READ, SEARCH
 from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
-from backscroll.recall import dates
-from backscroll.recall.describe import label, shown
-from backscroll.recall.embedding import Embedder
 from backscroll.recall.read import numbers_in, original, page, part_index
-from backscroll.recall.scope import Scope
-from backscroll.recall.search import Hit, Query, search
 from backscroll.recall.specs import SPECS
-from backscroll.recall.texts import REPLY_PREFIX
+from backscroll.search import dates
+from backscroll.search.describe import label, shown
+from backscroll.search.embedding import Embedder
+from backscroll.search.scope import Scope
+from backscroll.search.search import Hit, Query, search
+from backscroll.search.texts import REPLY_PREFIX
 from backscroll.wire import WIRES
 from backscroll.wire.blocks import at_path
 

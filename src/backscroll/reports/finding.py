@@ -6,10 +6,10 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
 from backscroll.reports.inspection import inspect_step
-from backscroll.reports.phrase import Phrase, around
-from backscroll.reports.places import PLACES, as_shown, blocks, forms_of, place_of, preamble_texts, with_name
 from backscroll.reports.timeline import StepStats
-from backscroll.reports.trail import Trail
+from backscroll.reports.trail.phrase import Phrase, around
+from backscroll.reports.trail.places import PLACES, as_shown, blocks, forms_of, place_of, preamble_texts, with_name
+from backscroll.reports.trail.trail import Trail
 
 
 def find_in_step(log: Log, steps: Sequence[StepStats], stats: StepStats, text: str) -> Json:

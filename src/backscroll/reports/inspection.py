@@ -11,9 +11,9 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch, request_of, sent_at
 from backscroll.log.log import Log
 from backscroll.recall import read
-from backscroll.reports.places import as_shown
 from backscroll.reports.removals import removals
 from backscroll.reports.timeline import StepStats, Timeline
+from backscroll.reports.trail.places import as_shown
 from backscroll.wire.base import Rendered, Wire
 
 _WHY = {

@@ -6,10 +6,10 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
 from backscroll.log.log import Log
 from backscroll.reports.timeline import count_compactions
-from backscroll.store.base import Listing, Store
+from backscroll.store.base import Database, Listing
 
 
-def open_branch(store: Store, name: str) -> Branch:
+def open_branch(store: Database, name: str) -> Branch:
     """The branch of the conversation's last request."""
     log = Log(store, name)
     if not name.isprintable() or log.refresh().secret is None:
@@ -17,13 +17,13 @@ def open_branch(store: Store, name: str) -> Branch:
     return Branch(log, log.head)
 
 
-def listings_of(store: Store, name: str | None, owner: str | None) -> list[Listing]:
+def listings_of(store: Database, name: str | None, owner: str | None) -> list[Listing]:
     """The named conversation, or an owner's, or all. Given both, it is the named one if it is that owner's."""
     listings = [store.get(name)] if name else store.owned_by(owner) if owner is not None else store.conversations()
     return [each for each in listings if owner in (None, each.owner)]
 
 
-def describe(store: Store, listing: Listing) -> Json:
+def describe(store: Database, listing: Listing) -> Json:
     log = Log(store, listing.name).refresh()
     step = log.step_at(log.head)
     return {

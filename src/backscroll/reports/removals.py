@@ -6,8 +6,8 @@ from backscroll import jsonio
 from backscroll.core.text import one_line, readable
 from backscroll.jsonio import Json
 from backscroll.log.log import Log
-from backscroll.recall.describe import label, shown
 from backscroll.reports.timeline import StepStats
+from backscroll.search.describe import label, shown
 
 _FATES = {
     "quoted": "Left; the user's words are still quoted",

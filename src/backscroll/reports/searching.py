@@ -7,13 +7,13 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
 from backscroll.log.records import step_of
-from backscroll.recall import finders, terms
-from backscroll.recall.passages import best_passage
-from backscroll.recall.scope import Scope
-from backscroll.recall.search import Hit, Query, search
 from backscroll.reports.inspection import every_branch
-from backscroll.reports.phrase import around
-from backscroll.store.base import Listing, Store
+from backscroll.reports.trail.phrase import around
+from backscroll.search import finders, terms
+from backscroll.search.passages import best_passage
+from backscroll.search.scope import Scope
+from backscroll.search.search import Hit, Query, search
+from backscroll.store.base import Database, Listing
 
 # Pins, prompts and summaries are few and important, so they go first. But many summaries must not bury the history.
 _LEADING = 5
@@ -31,7 +31,7 @@ class _Beside(NamedTuple):
     step: int | None = None  # The first step that could have sent it.
 
 
-def search_store(store: Store, listings: Sequence[Listing], query: Query) -> Json:
+def search_store(store: Database, listings: Sequence[Listing], query: Query) -> Json:
     """One page of hits, with the total. It writes nothing, not even to the search index."""
     scope = Scope(store, listings, branch_of=every_branch, writes_index=False)
     # How many hits will lead is not known yet, so enough of the history's are asked for either way.

@@ -6,7 +6,7 @@ from copy import copy
 from backscroll.jsonio import Json
 from backscroll.reports.bill import Bill, Charge
 from backscroll.reports.timeline import StepStats, Timeline
-from backscroll.store.base import Listing, Record, Store
+from backscroll.store.base import Database, Listing, Record
 
 ACTIVE_STEPS = 100  # An alert is active for this many steps after it was last raised.
 _OPEN_STEPS = 16  # The newest steps may still get their usage and events.
@@ -25,7 +25,7 @@ class Statistics:
         self._compactions = 0
         self._findings: dict[str, Json] = {}
 
-    def refresh(self, store: Store, listing: Listing) -> "Statistics":
+    def refresh(self, store: Database, listing: Listing) -> "Statistics":
         timeline, self._bill.since = self.timeline, listing.created
         while timeline.seq < listing.seq:
             if not (records := store.records(listing.secret, timeline.seq, timeline.seq + _PAGE)):

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from backscroll.errors import SettingsError
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.store.sqlite import SqliteStore
 
 
@@ -15,14 +15,14 @@ def default_path() -> Path:
     return platformdirs.user_data_path("backscroll", appauthor=False) / "backscroll.db"
 
 
-def open_store(location: str | os.PathLike[str] | None, *, create: bool = True, temporary: bool = False) -> Store:
+def open_store(location: str | os.PathLike[str] | None, *, create: bool = True, temporary: bool = False) -> Database:
     """With `temporary`, the conversations that are started through this handle are marked as temporary."""
     store = _open(os.fspath(location) if location is not None else str(default_path()), create)
     store.temporary = temporary
     return store
 
 
-def _open(name: str, create: bool) -> Store:
+def _open(name: str, create: bool) -> Database:
     if name.startswith(("postgresql:", "postgres:")):
         try:
             from backscroll.store.postgres import PostgresStore

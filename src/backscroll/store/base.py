@@ -78,7 +78,7 @@ class DeletedError(StoreError, ConflictError):
         super().__init__(message)
 
 
-class Store(ABC):
+class Database(ABC):
     """A database that holds conversations. The public `backscroll.Store` wraps one.
 
     Queries use `?` for values. A database's own errors come out as StoreError.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from backscroll.errors import InvalidRequestError, StoreError
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.store.pieces import split
 from backscroll.store.sql import Sql
 from backscroll.store.threads import Key, Thread, to_bytes, to_text
@@ -30,12 +30,12 @@ class Collected(NamedTuple):
     bytes: int
 
 
-def thread_ids(store: Store) -> list[str]:
+def thread_ids(store: Database) -> list[str]:
     with store.reading() as sql:
         return [to_text(name) for (name,) in sql.execute("SELECT name FROM backscroll_threads ORDER BY id").fetchall()]
 
 
-def threads(store: Store) -> list[ThreadListing]:
+def threads(store: Database) -> list[ThreadListing]:
     """The most recently written first."""
     size = " + ".join(
         f"(SELECT COALESCE(SUM(LENGTH(data)), 0) FROM backscroll_{table} WHERE thread = t.id)" for table in _TABLES
@@ -45,7 +45,7 @@ def threads(store: Store) -> list[ThreadListing]:
     return [ThreadListing(to_text(name), updated, int(stored)) for name, updated, stored in rows]
 
 
-def read(store: Store, thread_id: str, reader: Callable[[Thread], T]) -> T | None:
+def read(store: Database, thread_id: str, reader: Callable[[Thread], T]) -> T | None:
     """What `reader` finds, or None if there is no such thread. It starts again if pieces were removed under it."""
     with store.reading() as sql:
         thread = Thread.find(sql, thread_id)
@@ -63,7 +63,7 @@ def read(store: Store, thread_id: str, reader: Callable[[Thread], T]) -> T | Non
     return None
 
 
-def of_runs(store: Store, run_ids: Iterable[str]) -> dict[str, set[Key]]:
+def of_runs(store: Database, run_ids: Iterable[str]) -> dict[str, set[Key]]:
     """The checkpoints that these runs made, by thread."""
     query = (
         "SELECT name, namespace, checkpoint FROM backscroll_checkpoints JOIN backscroll_threads ON thread = id"
@@ -77,12 +77,12 @@ def of_runs(store: Store, run_ids: Iterable[str]) -> dict[str, set[Key]]:
     return found
 
 
-def change(store: Store, thread_id: str, work: Callable[[Thread], T]) -> T | None:
+def change(store: Database, thread_id: str, work: Callable[[Thread], T]) -> T | None:
     """One transaction on a thread, if there is such a thread. `work` must bear repeating."""
     return store.transact(lambda sql: work(thread) if (thread := Thread.lock(sql, thread_id)) else None, thread_id)
 
 
-def copy_thread(store: Store, source_id: str, target_id: str) -> None:
+def copy_thread(store: Database, source_id: str, target_id: str) -> None:
     def copy(source: Thread) -> None:
         target = Thread.touch(source.sql, target_id)
         if set(target.keys()) - set(source.keys()):
@@ -97,7 +97,7 @@ def copy_thread(store: Store, source_id: str, target_id: str) -> None:
     change(store, source_id, copy)
 
 
-def delete_thread(store: Store, thread_id: str) -> bool:
+def delete_thread(store: Database, thread_id: str) -> bool:
     """Whether there was such a thread."""
     return store.transact(lambda sql: drop_thread(sql, thread_id), thread_id)
 
@@ -111,7 +111,7 @@ def drop_thread(sql: Sql, thread_id: str, unless_written_after: float = math.inf
     return bool(gone)
 
 
-def collect(store: Store, dry_run: bool = False) -> Collected:
+def collect(store: Database, dry_run: bool = False) -> Collected:
     """Remove the pieces that no checkpoint or pending write reaches. A damaged thread is left as it is."""
 
     def sweep(thread: Thread) -> list[int]:
@@ -141,7 +141,7 @@ def _missing(thread: Thread) -> set[bytes]:
     return roots.union(*map(split, links.values())) - links.keys()
 
 
-def verify(store: Store) -> list[str]:
+def verify(store: Database) -> list[str]:
     """Read every row and piece, and say what is wrong, in a line for each damaged thread."""
     problems = []
     for name in thread_ids(store):

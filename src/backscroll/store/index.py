@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from backscroll.store.base import Listing, Store
+from backscroll.store.base import Database, Listing
 from backscroll.store.full_text import NUMBER_BITS, Document, Posting, row_of, rows_of, scope_of
 from backscroll.store.sql import Sql
 
 
-def add_documents(store: Store, listing: Listing, documents: Sequence[Document], seq: int) -> bool:
+def add_documents(store: Database, listing: Listing, documents: Sequence[Document], seq: int) -> bool:
     """Index the entries that follow those in `listing.indexed`, unless another process has done so meanwhile.
 
     `seq` is a record up to which all entries are then indexed.
@@ -28,7 +28,7 @@ def add_documents(store: Store, listing: Listing, documents: Sequence[Document],
     return store.transact(add, listing.name)
 
 
-def has_unindexed(store: Store, listings: Sequence[Listing]) -> list[Listing]:
+def has_unindexed(store: Database, listings: Sequence[Listing]) -> list[Listing]:
     """Those of the conversations that have entries which the index lacks."""
     grown = {each.key: each for each in listings if each.seq > each.indexed_seq}
     if not grown:
@@ -41,7 +41,7 @@ def has_unindexed(store: Store, listings: Sequence[Listing]) -> list[Listing]:
     return [grown[key] for (key,) in keys]
 
 
-def written_between(store: Store, keys: Sequence[int], start: float, end: float, limit: int) -> list[Posting]:
+def written_between(store: Database, keys: Sequence[int], start: float, end: float, limit: int) -> list[Posting]:
     """The newest indexed entries of a period."""
     with store.reading() as sql:
         rows = sql.execute(
@@ -52,7 +52,7 @@ def written_between(store: Store, keys: Sequence[int], start: float, end: float,
     return list(map(Posting._make, rows))
 
 
-def vectors(store: Store, keys: Sequence[int], model: str) -> list[tuple[Posting, bytes]]:
+def vectors(store: Database, keys: Sequence[int], model: str) -> list[tuple[Posting, bytes]]:
     with store.reading() as sql:
         rows = sql.execute(
             "SELECT e.id, e.time, e.length, (SELECT vector FROM backscroll_vectors WHERE id = e.id AND model = ?)"
@@ -62,7 +62,7 @@ def vectors(store: Store, keys: Sequence[int], model: str) -> list[tuple[Posting
     return [(Posting(*row[:3]), row[3]) for row in rows if row[3]]
 
 
-def lacking_vectors(store: Store, key: int, model: str) -> list[int]:
+def lacking_vectors(store: Database, key: int, model: str) -> list[int]:
     """The numbers of a conversation's indexed entries that have words but no vector from this model."""
     with store.reading() as sql:
         rows = sql.execute(
@@ -73,7 +73,7 @@ def lacking_vectors(store: Store, key: int, model: str) -> list[int]:
     return [row - row_of(key, 0) for (row,) in rows]
 
 
-def add_vectors(store: Store, listing: Listing, model: str, by_number: dict[int, bytes]) -> None:
+def add_vectors(store: Database, listing: Listing, model: str, by_number: dict[int, bytes]) -> None:
     def add(sql: Sql) -> None:
         # This takes the conversation's lock, so that no vector outlives a deletion.
         touch = "UPDATE backscroll_conversations SET seq = seq WHERE secret = ? RETURNING id"

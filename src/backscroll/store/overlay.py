@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from backscroll.errors import StoreError
-from backscroll.store.base import NOBODY, Belonging, DeletedError, Listing, Record, Store, new_secret
+from backscroll.store.base import NOBODY, Belonging, Database, DeletedError, Listing, Record, new_secret
 
 
 class Overlay:
     """The part of a store that a step uses. It reads the real one as it first found it, and writes to memory."""
 
-    def __init__(self, store: Store | None) -> None:
+    def __init__(self, store: Database | None) -> None:
         self.real = store
         self._listings: dict[str, Listing | None] = {}
         self._bases: dict[str, tuple[str, int]] = {}  # By secret: whose stored records come first, and how many.

@@ -4,11 +4,11 @@ import hashlib
 import time
 
 from backscroll import jsonio
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.store.sql import Sql
 
 
-def read(store: Store, owner: str | None) -> list[str]:
+def read(store: Database, owner: str | None) -> list[str]:
     """The oldest first."""
     if owner is None:
         return []

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import psycopg
 
 from backscroll.errors import StoreError
-from backscroll.store.base import Store, format_of
+from backscroll.store.base import Database, format_of
 from backscroll.store.full_text import TsVector
 from backscroll.store.postgres_pool import Connection, LockedError, pool_for
 from backscroll.store.sql import Sql
@@ -27,7 +27,7 @@ _TABLES = (
 )
 
 
-class PostgresStore(Store):
+class PostgresStore(Database):
     """A store on a server. It keeps nothing in a session between transactions, so it works through PgBouncer."""
 
     full_text = TsVector()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from backscroll.errors import StoreError
-from backscroll.store.base import Store, format_of
+from backscroll.store.base import Database, format_of
 from backscroll.store.full_text import Fts5
 from backscroll.store.patience import Patience
 from backscroll.store.sql import Sql
@@ -27,7 +27,7 @@ _REBUILT_IN_A_BLINK = 4_000_000
 _patience: weakref.WeakValueDictionary[str, Patience] = weakref.WeakValueDictionary()
 
 
-class SqliteStore(Store):
+class SqliteStore(Database):
     """A store in one file, or in memory."""
 
     full_text = Fts5()

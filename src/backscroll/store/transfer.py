@@ -9,10 +9,10 @@ from backscroll.store.base import (
     NOBODY,
     OWNED,
     Belonging,
+    Database,
     DeletedError,
     Listing,
     Record,
-    Store,
     create_conversation,
     new_secret,
 )
@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     owner_pins: Sequence[str] = ()
 
 
-def rows_of(store: Store, listing: Listing) -> Rows:
+def rows_of(store: Database, listing: Listing) -> Rows:
     """As they were when the listing was read, whatever has been appended since."""
     records = store.records(listing.secret, until=listing.seq)
     with store.reading() as sql:
@@ -49,7 +49,7 @@ def rows_of(store: Store, listing: Listing) -> Rows:
     return Rows(listing.name, listing.created, listing.updated, records, blobs, belonging, pins)
 
 
-def add_rows(store: Store, conversations: Sequence[Rows]) -> None:
+def add_rows(store: Database, conversations: Sequence[Rows]) -> None:
     """All or none. Each gets a new secret, so that a handle for the original does not open the copy."""
     secrets = [new_secret() for _ in conversations]
 

@@ -6,10 +6,10 @@ from importlib import resources
 from typing import NamedTuple
 
 from backscroll import jsonio
+from backscroll.core.charter.voices import own_words
 from backscroll.core.entries import Counter, Entry
 from backscroll.core.text import inert
-from backscroll.core.voices import own_words
-from backscroll.recall.describe import transcript
+from backscroll.search.describe import transcript
 
 _HAN = re.compile("[\u4e00-\u9fff]")
 _OTHER_CJK = re.compile("[\u3040-\u30ff\uac00-\ud7af]")

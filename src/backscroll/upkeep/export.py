@@ -19,7 +19,7 @@ from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundErro
 from backscroll.jsonio import Json
 from backscroll.log.names import check_id
 from backscroll.reports.listing import open_branch
-from backscroll.store.base import Belonging, DeletedError, Listing, Record, Store
+from backscroll.store.base import Belonging, Database, DeletedError, Listing, Record
 from backscroll.store.compression import compress, decompress
 from backscroll.store.sqlite import MEMORY, SqliteStore
 from backscroll.store.transfer import Blob, Rows, add_rows, rows_of
@@ -34,7 +34,7 @@ _RECORD_TYPES, _BLOB_TYPES = [int, str, int, str, str, float], [str, int, str]
 
 
 def export_all(
-    store: Store, names: Sequence[str] | None, *, owner: str | None = None, history_only: bool = False
+    store: Database, names: Sequence[str] | None, *, owner: str | None = None, history_only: bool = False
 ) -> list[Json]:
     """The named conversations, or all of an owner's, or all that are kept."""
     if names:
@@ -75,12 +75,12 @@ def write_file(path: Path, value: Any, limit: int) -> int:
     return len(data)
 
 
-def _history(store: Store, name: str) -> Json:
+def _history(store: Database, name: str) -> Json:
     with naming_damage(store, name):
         return {"id": name, "history": open_branch(store, name).history()}
 
 
-def _export(store: Store, listing: Listing) -> Json:
+def _export(store: Database, listing: Listing) -> Json:
     rows = rows_of(store, listing)
     # Read from the copy, so that the history and the log agree although an agent is still writing.
     with closing(_in_memory(rows)) as copy:
@@ -177,7 +177,7 @@ def _typed(row: list[Any], types: Sequence[type]) -> list[Any]:
     return row
 
 
-def _in_memory(rows: Rows) -> Store:
+def _in_memory(rows: Rows) -> Database:
     add_rows(copy := SqliteStore(MEMORY), [rows])
     return copy
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from backscroll.core.text import one_line
 from backscroll.errors import NotFoundError, StoreError
 from backscroll.store import checkpoints, owner_pins
-from backscroll.store.base import ConflictError, Listing, Store
+from backscroll.store.base import ConflictError, Database, Listing
 from backscroll.store.checkpoints import ThreadListing
 from backscroll.store.sql import Sql
 from backscroll.upkeep.step_files import Mirrored, delete_files, mirrored
@@ -79,7 +79,7 @@ class _Holding:
         return self.stored + sum(self.files.files.values())
 
 
-def remove_temporary(store: Store, names: Iterable[str]) -> list[str]:
+def remove_temporary(store: Database, names: Iterable[str]) -> list[str]:
     """Delete those of the conversations, and of their sub-agents, that were started as temporary.
 
     The result names those of `names` that are kept.
@@ -105,7 +105,7 @@ def remove_temporary(store: Store, names: Iterable[str]) -> list[str]:
 
 
 def remove(
-    store: Store, names: Sequence[str], *, owner: str | None = None, keep_files: bool = False, dry_run: bool = False
+    store: Database, names: Sequence[str], *, owner: str | None = None, keep_files: bool = False, dry_run: bool = False
 ) -> Outcome:
     """Delete by id, whether in use or not. If any id is unknown, nothing is deleted.
 
@@ -138,7 +138,7 @@ def remove(
 
 
 def collect(
-    store: Store,
+    store: Database,
     *,
     older_than: float | None = None,
     max_bytes: int | None = None,
@@ -179,7 +179,7 @@ def collect(
     return _finish(store, outcome, kept, dry_run, rebuild=rebuild)
 
 
-def _holdings(store: Store) -> tuple[dict[str, list[_Holding]], SubAgents]:
+def _holdings(store: Database) -> tuple[dict[str, list[_Holding]], SubAgents]:
     """By id. An id has two if it names a temporary conversation and also a thread, which must outlive it."""
     listings, sizes = store.conversations(), store.sizes()
     holdings = {each.name: [_Holding(each.name, each, stored=sizes.get(each.name, 0))] for each in listings}
@@ -197,7 +197,7 @@ def _holdings(store: Store) -> tuple[dict[str, list[_Holding]], SubAgents]:
     return holdings, subagents
 
 
-def _find_files(store: Store, holding: _Holding, outcome: Outcome) -> bool:
+def _find_files(store: Database, holding: _Holding, outcome: Outcome) -> bool:
     try:
         if holding.conversation:
             holding.files = mirrored(store, holding.conversation)
@@ -207,7 +207,7 @@ def _find_files(store: Store, holding: _Holding, outcome: Outcome) -> bool:
     return True
 
 
-def _take(store: Store, holding: _Holding, reason: str, outcome: Outcome, dry_run: bool) -> bool:
+def _take(store: Database, holding: _Holding, reason: str, outcome: Outcome, dry_run: bool) -> bool:
     try:
         if not dry_run and not _delete(store, holding, only_if_idle=reason != "asked"):
             return False
@@ -221,7 +221,7 @@ def _take(store: Store, holding: _Holding, reason: str, outcome: Outcome, dry_ru
     return True
 
 
-def _delete(store: Store, holding: _Holding, *, only_if_idle: bool = False) -> bool:
+def _delete(store: Database, holding: _Holding, *, only_if_idle: bool = False) -> bool:
     """In one transaction, so that if a file cannot be deleted, the record of where it is remains."""
     conversation, thread = holding.conversation, holding.thread
 
@@ -242,7 +242,7 @@ def _delete(store: Store, holding: _Holding, *, only_if_idle: bool = False) -> b
     return True
 
 
-def _finish(store: Store, outcome: Outcome, kept: Collection[_Holding], dry_run: bool, *, rebuild: bool) -> Outcome:
+def _finish(store: Database, outcome: Outcome, kept: Collection[_Holding], dry_run: bool, *, rebuild: bool) -> Outcome:
     outcome.held = sum(each.bytes for each in kept) - outcome.unreachable_bytes * dry_run
     if not dry_run:
         is_quick = sum(each.stored for each in kept) <= REBUILD_UP_TO

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backscroll import jsonio
 from backscroll.disk import PARTIAL_PREFIX
 from backscroll.errors import StoreError
-from backscroll.store.base import OWNED, Listing, Store
+from backscroll.store.base import OWNED, Database, Listing
 
 _STEP_FILE = re.compile(r"step_(\d{3,})_[A-Za-z0-9_-]+\.json")
 
@@ -21,7 +21,7 @@ class Mirrored(NamedTuple):
     elsewhere: list[str]  # Folders that the caller's own function wrote to, which only the caller can reach.
 
 
-def mirrored(store: Store, listing: Listing) -> Mirrored:
+def mirrored(store: Database, listing: Listing) -> Mirrored:
     # Not read through the log, so that a damaged conversation can still be removed.
     with store.reading() as sql:
         query = f"SELECT body FROM backscroll_records WHERE {OWNED} AND kind = 'mirror' ORDER BY seq"

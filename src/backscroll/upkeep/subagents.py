@@ -22,7 +22,7 @@ from collections.abc import Collection, Iterable, Iterator
 from backscroll import jsonio
 from backscroll.errors import StoreError
 from backscroll.log.records import header_of, step_of
-from backscroll.store.base import Listing, Store
+from backscroll.store.base import Database, Listing
 from backscroll.wire.identity import digest_of
 
 # How much of a long parent's name is kept in its child's.
@@ -38,7 +38,7 @@ _OPENING_RECORDS = 200
 class SubAgents:
     """Answers from the conversations that it is given, so make one for each piece of work."""
 
-    def __init__(self, store: Store, listings: Iterable[Listing]) -> None:
+    def __init__(self, store: Database, listings: Iterable[Listing]) -> None:
         self._store = store
         self._listings = {each.name: each for each in listings}
         self._names = sorted(self._listings)
@@ -47,7 +47,7 @@ class SubAgents:
             self._linked[each.parent].append(each.name)
 
     @classmethod
-    def under(cls, store: Store, parents: Collection[str]) -> "SubAgents":
+    def under(cls, store: Database, parents: Collection[str]) -> "SubAgents":
         """Read only as much of the store's list as is needed to answer for these parents."""
         stems = [_without_hash(name)[:_FRAMEWORK_STEM] for name in parents]
         prefix = os.path.commonprefix(stems)  # noqa: RUF071 - these are not paths.

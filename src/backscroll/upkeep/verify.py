@@ -11,7 +11,7 @@ from backscroll.log.branch import request_of, sent_at
 from backscroll.log.log import Log
 from backscroll.log.records import header_of, step_of
 from backscroll.store import checkpoints
-from backscroll.store.base import DeletedError, Listing, Record, Store
+from backscroll.store.base import Database, DeletedError, Listing, Record
 from backscroll.wire.identity import digest_of
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class DamagedError(StoreError):
 
 
 @contextmanager
-def naming_damage(store: Store, name: str) -> Iterator[None]:
+def naming_damage(store: Database, name: str) -> Iterator[None]:
     """Damaged data can fail in any way, so when reading a conversation fails, look whether that is why."""
     try:
         yield
@@ -42,7 +42,7 @@ def naming_damage(store: Store, name: str) -> Iterator[None]:
 
 
 def each_sound(
-    store: Store, read: Callable[[Listing], T], names: Sequence[str] = ()
+    store: Database, read: Callable[[Listing], T], names: Sequence[str] = ()
 ) -> tuple[list[T], list[DamagedError]]:
     """Read the named conversations, or all. One that is damaged, or deleted meanwhile, does not hide the others."""
     values, damaged = list[T](), list[DamagedError]()
@@ -55,11 +55,11 @@ def each_sound(
     return values, damaged
 
 
-def verify(store: Store, listings: Sequence[Listing]) -> list[Problem]:
+def verify(store: Database, listings: Sequence[Listing]) -> list[Problem]:
     return [Problem(listing.name, text) for listing in listings for text in problems_of(store, listing)]
 
 
-def verify_database(store: Store) -> list[Problem]:
+def verify_database(store: Database) -> list[Problem]:
     """All but the conversations: the database's own structure, and graph checkpoints."""
     found: list[str] = []
     for check in (store.check, lambda: checkpoints.verify(store)):
@@ -70,7 +70,7 @@ def verify_database(store: Store) -> list[Problem]:
     return [Problem(None, text) for text in found]
 
 
-def problems_of(store: Store, listing: Listing) -> list[str]:
+def problems_of(store: Database, listing: Listing) -> list[str]:
     """It only reads. What is appended meanwhile is left for the next time."""
     found: list[str] = []
     try:
@@ -85,7 +85,7 @@ def problems_of(store: Store, listing: Listing) -> list[str]:
     return found if found and store.find_secret(listing.secret) else []
 
 
-def _problems(store: Store, listing: Listing) -> Iterator[str]:
+def _problems(store: Database, listing: Listing) -> Iterator[str]:
     records = store.records(listing.secret, until=listing.seq)
     # The rest follows references, which is safe only if they all point backwards.
     if fault := _out_of_order(records, listing.seq):

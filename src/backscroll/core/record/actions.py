@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from backscroll import jsonio
 from backscroll.core.cached import cached_property
+from backscroll.core.charter.voices import without_passing
 from backscroll.core.record import failures, fates, shell
 from backscroll.core.record.envelopes import Opened, opened
 from backscroll.core.rounds import Exchange
 from backscroll.core.text import leaves, without_colour
-from backscroll.core.voices import without_passing
 
 _PATH_KEY = re.compile(r"^(?!attach)(?:(?:.*_)?(?:file|path|filepath|filename)s?|.*[a-z](?:File|Path))$")
 _ID_KEY = re.compile(r"(?:^|_)ids?$|[a-z]I[dD]s?$")

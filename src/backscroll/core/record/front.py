@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from backscroll.core.charter.charter import Charter
+from backscroll.core.charter.pinned import notes_and_state_text, pins_text
 from backscroll.core.draft import Draft, OlderHistory
 from backscroll.core.entries import ENTRY_TOKENS, Entry
 from backscroll.core.record import ledger
 from backscroll.core.record.actions import Action
-from backscroll.core.record.charter import Charter
-from backscroll.core.record.pinned import notes_and_state_text, pins_text
 from backscroll.core.record.story.telling import Teller
 from backscroll.core.record.summaries import summaries_text
 from backscroll.core.record.working_set import working_set

@@ -5,13 +5,13 @@ That ledger has a line for each call that left, and says how earlier requests en
 
 from collections.abc import Iterable, Sequence
 
+from backscroll.core.charter.voices import own_words
 from backscroll.core.entries import Counter, Entry
 from backscroll.core.record.actions import Action
 from backscroll.core.record.fates import Fate
 from backscroll.core.record.paths import file_keys
 from backscroll.core.text import ERROR_LINE, inert, one_line, unwrapped, without_colour
 from backscroll.core.view import Touched
-from backscroll.core.voices import own_words
 
 _MOST_FILES = 200
 _RANGES = 4

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from backscroll.core.entries import Entry, PartRef
-from backscroll.core.recall import OWN_TOOLS
 from backscroll.core.record import shell
 from backscroll.core.record.actions import Action
 from backscroll.core.record.file_calls import changes, is_read
 from backscroll.core.record.scoring import Heat, recency
 from backscroll.core.text import one_line, readable
+from backscroll.core.ways_back import OWN_TOOLS
 
 # Against 1 for a file that was read.
 _ERROR, _FAILED_CALL, _ARGUMENTS, _OUTPUT = 2.0, 1.0, 0.5, 0.25

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from backscroll.core.draft import Draft
 from backscroll.core.entries import PartRef
 from backscroll.core.previews.code import is_code
-from backscroll.core.recall import OWN_TOOLS
 from backscroll.core.rounds import Exchange
 from backscroll.core.stubs import shortened
 from backscroll.core.thresholds import working_room
+from backscroll.core.ways_back import OWN_TOOLS
 
 # In a window too small for the policy's limits, these shares of the room are the most that one result, the results of
 # one round, and one message from the user may take.

@@ -3,12 +3,12 @@
 import math
 
 from backscroll.core import stubs
+from backscroll.core.charter.voices import pieces_of_result
 from backscroll.core.compaction import Compaction, Goal, with_new_front
 from backscroll.core.draft import Draft
 from backscroll.core.rungs import STUB
 from backscroll.core.rungs.media import evict_media
 from backscroll.core.thresholds import over_count, tail_start
-from backscroll.core.voices import pieces_of_result
 
 # A few stubs are worth giving up most of the working set's room for. Many stubs teach a model to write them itself,
 # so then it is better that their rounds fold.

@@ -14,7 +14,7 @@ from backscroll.integrations.langgraph.message_cache import MessageCache
 from backscroll.integrations.langgraph.rows import CheckpointRow
 from backscroll.integrations.langgraph.shapes import Decoder, Shape, pack
 from backscroll.store import checkpoints
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.store.pieces import Piece, split
 from backscroll.store.threads import Key, Thread
 
@@ -27,7 +27,7 @@ class Reader:
     """Reads one thread, and keeps the pieces, since neighbouring checkpoints share most of theirs."""
 
     def __init__(
-        self, store: Store, serde: SerializerProtocol, thread_id: str, cache: MessageCache | None = None
+        self, store: Database, serde: SerializerProtocol, thread_id: str, cache: MessageCache | None = None
     ) -> None:
         self._store, self.thread_id = store, thread_id
         self.pieces: dict[bytes, Piece] = {}
@@ -96,7 +96,7 @@ def _look_up(metadata: Any, name: str) -> Any:
 
 
 def search(
-    store: Store, serde: SerializerProtocol, where: Mapping[str, Any], wanted: Mapping[str, Any], before: str | None
+    store: Database, serde: SerializerProtocol, where: Mapping[str, Any], wanted: Mapping[str, Any], before: str | None
 ) -> Iterator[CheckpointTuple]:
     """Newest first. No lock or cursor is held between two results, so the caller may write as it goes."""
     thread_ids = [str(where["thread_id"])] if "thread_id" in where else checkpoints.thread_ids(store)

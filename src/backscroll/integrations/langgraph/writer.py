@@ -11,7 +11,7 @@ from backscroll.forks import after_fork
 from backscroll.integrations.langgraph.message_cache import MessageCache
 from backscroll.integrations.langgraph.private_api import graph_of
 from backscroll.integrations.langgraph.shapes import Encoder
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.store.pieces import Piece
 from backscroll.store.sql import Sql
 from backscroll.store.threads import Base, Key, Thread
@@ -51,7 +51,7 @@ class _OutdatedError(Exception):
 class Writer:
     """Writes rows for any thread, and remembers what it has seen stored in the most recent ones."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Database) -> None:
         self._store = store
         self.cache = MessageCache()
         self._reset()

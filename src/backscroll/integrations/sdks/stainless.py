@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from backscroll.engine import Conversation, Hints
-from backscroll.integrations import sdk_private_api
+from backscroll.integrations.sdks import private_api as sdk_private_api
 from backscroll.integrations.sdks.calls import HEADER, OWNER_HEADER, Calls, belonging_to
 from backscroll.integrations.sdks.json_relay import JsonRelay
 from backscroll.jsonio import Json

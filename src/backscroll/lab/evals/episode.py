@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from backscroll import jsonio
 from backscroll.core.entries import Part
 from backscroll.core.policy import Policy
-from backscroll.core.recall import OWN_TOOLS
 from backscroll.core.recalled import RECALLED_NOTE
 from backscroll.core.text import one_line
+from backscroll.core.ways_back import OWN_TOOLS
 from backscroll.engine import Conversation, Options, configure
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json

@@ -17,7 +17,7 @@ from backscroll.lab.transcripts.logs import log_readers
 from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.log.branch import request_of
 from backscroll.reports.listing import open_branch
-from backscroll.store.base import Store
+from backscroll.store.base import Database
 from backscroll.wire import DEFAULT, WIRES
 
 # LangGraph's states and checkpoints, and logs of requests, hold the history one level down.
@@ -81,7 +81,7 @@ def _kinds_read() -> str:
     return f"The kinds of file that can be read are: {', '.join(kinds)}"
 
 
-def read_stored(store: Store, name: str) -> Transcript:
+def read_stored(store: Database, name: str) -> Transcript:
     branch = open_branch(store, name)
     if step := branch.log.step_at(branch.tip):
         request = request_of(branch.log, step)

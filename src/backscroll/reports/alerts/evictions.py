@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from backscroll.core.recall import OWN_TOOLS, READ, SEARCH, Recall
 from backscroll.core.record.actions import Action
 from backscroll.core.record.paths import is_same_file
 from backscroll.core.rounds import Exchange
+from backscroll.core.ways_back import OWN_TOOLS, READ, SEARCH, WaysBack
 from backscroll.log.log import Log
 from backscroll.reports.alerts.alert import Alert
 
@@ -37,7 +37,7 @@ class Evictions:
         self._results: dict[int, _Place] = {}
         self._files: dict[str, _Place] = {}
 
-    def take(self, exchanges: Sequence[Exchange], recall: Recall) -> Iterator[Alert]:
+    def take(self, exchanges: Sequence[Exchange], recall: WaysBack) -> Iterator[Alert]:
         for exchange in exchanges:
             if exchange.call is None or exchange.result is None:
                 continue
@@ -63,12 +63,12 @@ class Evictions:
         elif not tool.endswith(OWN_TOOLS):  # A step file does not say which entry it stands for.
             self._files.clear()
 
-    def _repeated(self, call: _Place, earlier: _Place, recall: Recall) -> Iterator[Alert]:
+    def _repeated(self, call: _Place, earlier: _Place, recall: WaysBack) -> Iterator[Alert]:
         if how := self._evicted(earlier, call):
             message = f"The call {call.ref} fetched again, unchanged, the result {earlier.ref} that had been evicted."
             yield Alert("repeated_call", message, *_remedy(how, recall), (call.ref, earlier.ref))
 
-    def _changed(self, call: _Place, attempt: Action, outcome: Action, recall: Recall) -> Iterator[Alert]:
+    def _changed(self, call: _Place, attempt: Action, outcome: Action, recall: WaysBack) -> Iterator[Alert]:
         # An edit that had to quote the old text, and was accepted, proves that the model still knew it.
         if sum(len(line.strip()) for line in attempt.removed) >= _PROOF and not outcome.failed:
             return
@@ -105,7 +105,7 @@ def _put(places: dict[Any, _Place], key: object, place: _Place) -> _Place | None
     return earlier
 
 
-def _remedy(how: str, recall: Recall) -> tuple[str, str]:
+def _remedy(how: str, recall: WaysBack) -> tuple[str, str]:
     if not recall.available:
         return "tools", _OFFER_TOOLS
     if how == "preview":

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from backscroll.core.charter.voices import own_words
 from backscroll.core.entries import Counter, Entry, Part
-from backscroll.core.recall import OWN_TOOLS
 from backscroll.core.record.actions import Action
 from backscroll.core.record.story import calls, weights
 from backscroll.core.record.story.prose import passages_of
 from backscroll.core.text import one_line
 from backscroll.core.view import Happening
-from backscroll.core.voices import own_words
+from backscroll.core.ways_back import OWN_TOOLS
 
 # The charter has the user's words in full, so the story needs only enough to recognise a request.
 _REQUEST_CHARS, _READ_OF_REQUEST = 70, 8_000

@@ -1,0 +1,78 @@
+"""Reads entries for what the charter can quote, and drops the copies that newer ones replace."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from backscroll.core.charter.voices import Piece, pieces_of, pieces_of_result
+from backscroll.core.entries import Entry
+from backscroll.core.policy import Policy
+from backscroll.core.rounds import rounds_of
+from backscroll.core.text import inert
+from backscroll.core.view import Quote
+
+# The voices that may be the user's, and those of instructions that hold for the whole task.
+SPOKEN, STANDING = ("user", "reported", "unsure"), ("standing", "tool")
+_CONTEXT_CHARS = 1_000
+_MOST_MEDIA = 10
+_LIKE_A_LABEL = re.compile(r"\[(?=\s*m\d)")
+
+
+def quotes_in(entries: Sequence[Entry], policy: Policy) -> list[Quote]:
+    """The quotes of these entries, in order."""
+    found = [
+        _quote(exchange.last.entry, piece)
+        for exchange in rounds_of(entries).exchanges
+        for piece in pieces_of_result(exchange, policy)
+    ]
+    found += [quote for entry in entries if entry.from_user for quote in _of_message(entry)]
+    return sorted((quote for quote in found if quote.text), key=lambda quote: quote.number)
+
+
+def current(quotes: Sequence[Quote]) -> list[Quote]:
+    """Without repeated notices, and with only the newest copy of a summary or of standing instructions."""
+    chosen: dict[object, int] = {}
+    for at, quote in enumerate(quotes):
+        if quote.voice == "notice":
+            chosen.setdefault(quote.text, at)
+        else:
+            chosen[at if quote.voice in SPOKEN else (quote.voice, quote.source)] = at
+    return [quotes[at] for at in sorted(chosen.values())]
+
+
+def _of_message(entry: Entry) -> Iterator[Quote]:
+    pieces = pieces_of(entry)
+    voices = {piece.voice for piece in pieces if piece.text.strip()}
+    # Short text from the agent program, such as the open file, helps to read the words around it.
+    is_short = sum(len(piece.text) for piece in pieces if piece.voice in ("context", "notice")) <= _CONTEXT_CHARS
+    shown = {"context", "notice"} if is_short and "unsure" not in voices else set()
+    media = [
+        f"[{inert(each.part.description)}: {each.ref}]" for each in entry.part_refs("media") if entry.role == "user"
+    ]
+    if "user" in voices or (media and "tool" not in voices):
+        beside = shown & voices & {"context"}
+        words = _joined(pieces, {"user", *beside})
+        remark = "with context that the agent program added" if beside else ""
+        remark = remark or ("without text that the agent program added" if voices - {"user"} else "")
+        yield Quote(entry.number, "user", "\n".join(filter(None, [words, *media[:_MOST_MEDIA]])), remark=remark)
+        shown -= {"context"}
+    if shown & voices and entry.role == "user":
+        yield Quote(entry.number, "notice", _joined(pieces, shown))
+    yield from (
+        _quote(entry, piece) for piece in pieces if piece.voice in ("reported", "unsure", "standing", "summary")
+    )
+
+
+def _joined(pieces: Sequence[Piece], voices: set[str]) -> str:
+    """The text in these voices, spaced as it was."""
+    kept = (piece for piece in pieces if piece.voice in voices or not piece.text.strip())
+    return "".join(piece.text if piece.voice == "user" else _harmless(piece.text) for piece in kept).strip()
+
+
+def _quote(entry: Entry, piece: Piece) -> Quote:
+    source = re.sub(r"[\[\]<>\s]+", " ", piece.source)[:300]
+    return Quote(entry.number, piece.voice, _harmless(piece.text).strip(), source)
+
+
+def _harmless(text: str) -> str:
+    """Text that is not the user's must neither close our tags nor start a message of its own."""
+    return _LIKE_A_LABEL.sub(r"[\\", inert(text))

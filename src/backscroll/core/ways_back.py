@@ -1,0 +1,71 @@
+"""Tells the model how to get an original back, using only means that the request has."""
+
+from dataclasses import dataclass
+
+from backscroll.core.entries import PartRef
+from backscroll.core.step_files import has_text_file
+
+READ, SEARCH, LIST = "history_read", "history_search", "history_list"
+OWN_TOOLS = (READ, SEARCH, LIST)
+# It is not among those, since what it computes is new and not a copy of the history.
+QUERY = "history_query"
+# When we add our tools to a request that has one of the same name, ours gets this before its name.
+OUR_PREFIX = "backscroll_"
+
+
+@dataclass(frozen=True, slots=True)
+class WaysBack:
+    """The ways in which the model can read an original: the history tools, files on disk, or neither."""
+
+    read: str = ""  # The tools' names in the request, which an MCP client may have prefixed.
+    search: str = ""
+    handle: str = ""  # Tools that run in another process need it to find the conversation.
+    folder: str = ""  # Where the agent sees the step files.
+    query: str = ""
+
+    @property
+    def available(self) -> bool:
+        return bool(self.read or self.folder)
+
+    @property
+    def signature(self) -> str:
+        """A text that changes when the ways do, which means that the stubs must be worded again."""
+        return "\n".join((self.read, self.search, self.handle, self.folder, self.query)).rstrip()
+
+    def how(self, part_ref: PartRef, stem: str | None) -> str:
+        """The sentence for one part's stub. `stem` is the name of its step file, without the extension."""
+        ways = [f"call {self._call(part_ref.ref)}"] if self.read else []
+        if self.folder and stem:
+            beside = f" (plain text: {stem}.txt beside it)" if has_text_file(part_ref) else ""
+            ways.append(f"open {self.folder}/{stem}.json{beside}")
+        if ways:
+            return "To read the original, " + " or ".join(ways)
+        if part_ref.entry.role == "user":
+            return f"Ask the user for what you need from it ({part_ref.ref})"
+        if part_ref.entry.role == "model":
+            return f"Look at what it produced to see the details ({part_ref.ref})"
+        return f"To see it, run the call again if it changes nothing, asking for less if it is large ({part_ref.ref})"
+
+    def notice(self) -> str:
+        """The paragraph at the start of a compacted request, which says that text has left and how to get it back."""
+        ways = []
+        if self.read:
+            search = f" {self.search} finds text anywhere in the history." if self.search else ""
+            ways.append(f"References such as m1 name originals: read one with {self._call('m1')}.{search}")
+        if self.folder:
+            ways.append(f"Each step that left is a file in {self.folder}; grep there for text or for a reference.")
+        how = " ".join(ways) or "To get a detail back, run the call again if it changes nothing, or ask the user."
+        return (
+            "Older parts of this conversation were shortened or moved out to fit the context window. "
+            f"{how} Read the original before you act on exact details, and never copy a placeholder into a call."
+        )
+
+    def query_call(self, ref: str) -> str:
+        """A call that computes over a result, up to its SQL, or nothing if that tool is not offered."""
+        return f"{self.query}({self._arguments(ref)}" if self.query else ""
+
+    def _call(self, ref: str) -> str:
+        return f"{self.read}({self._arguments(ref)})"
+
+    def _arguments(self, ref: str) -> str:
+        return (f'handle="{self.handle}", ' if self.handle else "") + f'ref="{ref}"'

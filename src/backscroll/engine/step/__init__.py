@@ -1,0 +1,1 @@
+"""One step: fitting one request, within limits that the answers of the provider correct."""

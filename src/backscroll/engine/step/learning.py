@@ -1,0 +1,229 @@
+"""What the provider's answer teaches: its usage corrects our count, and its refusal lowers our limits."""
+
+import contextlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from backscroll.core.draft import Draft
+from backscroll.core.entries import PartRef
+from backscroll.core.refused import SHRINK, Refused, suspects
+from backscroll.engine.state.budget import Budget
+from backscroll.engine.state.journal import Journal
+from backscroll.errors import CannotFitError, StoreError
+from backscroll.jsonio import Json
+from backscroll.log.log import Batch, Log
+from backscroll.log.records import Report, encode_report
+from backscroll.telemetry.events import warning
+from backscroll.tokens.calibration import Calibration
+from backscroll.tokens.hidden import Guessed, Key, charges_for, guessed_parts
+from backscroll.tokens.limits import SIZES
+from backscroll.wire.refusals import Refusal
+from backscroll.wire.usage import Usage
+
+MAX_RETRIES = 4
+# A capped report earns a warning once the request is this many times as large.
+_CLEARLY_CAPPED = 1.25
+# If guesses make up this share of a refused request, its size says nothing about the window.
+_MOSTLY_GUESSED = 0.25
+
+
+@dataclass(frozen=True)
+class Measure:
+    """What we counted for a request, to set against what the provider says about it."""
+
+    step: int  # The step's record, or 0 if the store failed.
+    tip: int
+    model: str
+    budget: Budget
+    counted: int  # In the counter's tokens.
+    used: int  # Our estimate of the provider's tokens.
+    fixed: int  # The share of `used` that no compaction can remove.
+    epoch: str  # Requests of one epoch extend each other, so they start with the same tokens.
+    tool_tokens: int
+    size: int  # In bytes.
+    media: list[PartRef]
+    guessed: list[Guessed]
+    attached: bool  # The request ends with a message in which the user attaches something.
+    answered: int  # `used` of the step before, if the model has replied to that.
+
+    @property
+    def media_tokens(self) -> int:
+        return sum(part_ref.part.tokens for part_ref in self.media)
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Why a request is being fitted again, and the limits that its refusals have taught so far."""
+
+    number: int
+    refused: Refused
+    learned: Json
+    calibration: Calibration | None = None
+    for_now: Json = field(default_factory=dict)  # Limits that hold for this call, but are too doubtful to be stored.
+
+
+def guessed_in(draft: Draft, charges: Mapping[Key, int]) -> list[Guessed]:
+    """The parts that a draft sends whose tokens we cannot count."""
+    view = draft.view
+    checkpoints = [each for each in guessed_parts(draft.standing) if each.part.kind == "checkpoint"]
+    return [
+        Guessed(
+            each.key,
+            each.part.charged,
+            is_new=each.key not in charges,
+            is_media=each.part.kind == "media",
+            is_written=each.part.kind in ("reasoning", "thinking", "call", "text"),
+        )
+        for each in (*checkpoints, *guessed_parts(draft.entries))
+        if not (each.part.kind == "media" and each.key in view.edits)
+        and not (each.part.kind == "thinking" and each.entry.number <= view.thinking_stale)
+    ]
+
+
+def _accepted(measure: Measure, log: Log) -> int:
+    """The largest request that the provider is known to have taken."""
+    return log.learned[measure.model].accepted or measure.answered
+
+
+def retry_after(refusal: Refusal, measure: Measure, earlier: Retry | None, log: Log) -> Retry | None:
+    """How to fit a refused request again, or None if the refusal is not ours to mend."""
+    earlier = earlier or Retry(0, Refused(refusal.cause, 0), {})
+    if not _can_mend(refusal, measure, earlier, log):
+        return None
+    if earlier.number >= MAX_RETRIES:
+        raise CannotFitError(f"the provider still refuses {measure.used:,} tokens after {MAX_RETRIES} smaller retries")
+    refused, learned, for_now, corrected = Refused(refusal.cause, measure.counted), dict[str, Any](), {}, None
+    if refusal.cause == "thinking":
+        learned["strips_thinking"] = True
+    elif refusal.cause == "bytes":
+        learned["max_bytes"] = int(measure.size * SHRINK)
+    elif refusal.cause == "media":
+        tries = earlier.number if earlier.refused.cause == "media" else 0
+        blamed = suspects(_removable(refusal, measure), refusal.fault, refusal.limit, tries)
+        refused = refused._replace(blamed=frozenset(each.key for each in blamed))
+    elif refusal.cause == "images":
+        if sent := len(measure.media):
+            learned["max_images"] = refusal.limit if refusal.limit and refusal.limit < sent else sent // 2
+    else:
+        window = {"window": _window(refusal, measure, log), "given": measure.budget.given}
+        # A limit below a request that was accepted may be that of one server among several. It is stored only when
+        # a later call meets it again.
+        if earlier.for_now or (refusal.limit and refusal.limit < log.learned[measure.model].accepted):
+            learned["doubts"], for_now = True, window
+        elif refusal.limit or _unproven(measure) < measure.counted * _MOSTLY_GUESSED:
+            learned |= window
+        corrected = _corrected(refusal, measure, log.calibration(measure.model))
+    if not learned.keys().isdisjoint(SIZES):
+        learned["lasts"] = log.learned[measure.model].next_lasts(log.step_count, is_stated=bool(refusal.limit))
+    return Retry(earlier.number + 1, refused, earlier.learned | learned, corrected, earlier.for_now | for_now)
+
+
+def _can_mend(refusal: Refusal, measure: Measure, earlier: Retry, log: Log) -> bool:
+    if refusal.cause == "thinking":
+        return not earlier.learned.get("strips_thinking")
+    if refusal.cause == "images" and not measure.media:
+        # They may be in blocks that we do not know, so a smaller request is worth one try.
+        return not earlier.number
+    if refusal.fault == "unreadable":
+        return bool(_removable(refusal, measure))
+    if refusal.per == "minute" and refusal.limit:
+        # Cached tokens may not count towards a rate, so by our own count alone a request is too large only if none of
+        # its size has been accepted.
+        is_over = bool(refusal.requested) or _accepted(measure, log) < refusal.limit
+        excess = (refusal.requested or measure.used + measure.budget.allowance) - refusal.limit
+        return is_over and excess < measure.used - measure.fixed and measure.budget.allowance < refusal.limit
+    return True
+
+
+def _removable(refusal: Refusal, measure: Measure) -> list[PartRef]:
+    """A user must hear that a new attachment is damaged. If the conversation goes on all the same, it is left out."""
+    if refusal.fault != "unreadable" or not measure.attached:
+        return measure.media
+    # The model has replied to those of earlier steps, so they are not to blame.
+    steps = {each.entry.step for each in measure.media if each.entry.number == measure.tip}
+    return [each for each in measure.media if each.entry.step in steps and each.entry.number != measure.tip]
+
+
+def _unproven(measure: Measure) -> int:
+    return sum(each.tokens for each in measure.guessed if each.is_new)
+
+
+def _window(refusal: Refusal, measure: Measure, log: Log) -> int:
+    if refusal.limit:
+        return refusal.limit
+    guess = max(int(measure.used * SHRINK), _accepted(measure, log))
+    return guess + measure.budget.allowance
+
+
+def _corrected(refusal: Refusal, measure: Measure, calibration: Calibration) -> Calibration | None:
+    """The calibration, if the refusal shows that we counted too little. Rate limits go by rough counts of their own."""
+    if refusal.limit is None or refusal.per == "minute":
+        return None
+    # Some providers count the allowance in what was requested, so only this much is certain to be input.
+    told = 0 if refusal.lower_bound else refusal.requested or 0
+    at_least = max(told, refusal.limit + 1) - measure.budget.allowance
+    if at_least <= measure.used:
+        return None
+    return calibration.learn(measure.counted, at_least, measure.epoch, measure.media_tokens)
+
+
+def record_usage(journal: Journal, measure: Measure, usage: Usage) -> None:
+    """Store the usage with its step, and the correction of our count that follows from it."""
+    log, truncated = journal.log, False
+
+    def add(batch: Batch) -> None:
+        nonlocal truncated
+        report, truncated = _report(measure, usage, log)
+        if measure.step and measure.step <= log.seq:
+            batch.add("usage", measure.tip, encode_report(report))
+            if usage.full and usage.size:
+                window = max(usage.size + usage.output, log.learned[measure.model].accepted)
+                lasts = log.learned[measure.model].next_lasts(log.step_count, is_stated=True)
+                limit = {"model": measure.model, "window": window, "given": measure.budget.given, "lasts": lasts}
+                batch.add("limit", measure.tip, limit)
+
+    with contextlib.suppress(StoreError):  # The response is paid for, and only a correction is lost.
+        journal.write(add, likely_current=True)
+    if truncated and (unheard := journal.unheard(_truncation_warning(measure, usage))):
+        journal.report(measure.tip, *unheard)
+    if usage.full:
+        message = f"a reply was cut short because the window was full at {usage.input + usage.output:,} tokens"
+        journal.report(measure.tip, warning("window.full", message, reported=usage.input))
+    tokens = {"input_tokens": usage.input, "cached_tokens": usage.cached, "cache_write_tokens": usage.written}
+    journal.emit(
+        {"type": "usage", "model": measure.model, "counted": measure.used, **tokens, "output_tokens": usage.output}
+    )
+
+
+def _report(measure: Measure, usage: Usage, log: Log) -> tuple[Report, bool]:
+    """What to store for a usage, and whether it shows that the server cuts its input."""
+    calibration, reported = log.calibration(measure.model), usage.size
+    report = Report(measure.step, measure.model, usage, calibration)
+    if not reported:
+        return report, False
+    expected = calibration.apply(measure.counted, measure.epoch)
+    uncounted = measure.media_tokens + sum(each.tokens for each in measure.guessed if not each.is_media)
+    if calibration.looks_truncated(measure.counted - uncounted - measure.tool_tokens, reported):
+        return report, True
+    if calibration.looks_capped(least := expected - uncounted * calibration.scale, reported):
+        is_clear = least > reported * _CLEARLY_CAPPED
+        return (report._replace(calibration=calibration.distrusted()) if is_clear else report), is_clear
+
+    surplus = (reported - expected) / calibration.scale
+    charges = charges_for(measure.guessed, surplus, measure.counted, log.learned[measure.model].written)
+    changes = [(each, charges[each.key] - each.tokens) for each in measure.guessed if each.key in charges]
+    counted = measure.counted + sum(change for _, change in changes)
+    if calibration.doubts(counted, reported, measure.epoch):
+        return report._replace(calibration=calibration._replace(doubted=True)), False
+    media = measure.media_tokens + sum(change for each, change in changes if each.is_media)
+    learned = calibration.learn(counted, reported, measure.epoch, media)
+    return report._replace(calibration=learned, charges=charges), False
+
+
+def _truncation_warning(measure: Measure, usage: Usage) -> Json:
+    message = (
+        f"the server reports {usage.input:,} input tokens for about {measure.used:,} sent; "
+        "it may be dropping history, so check window="
+    )
+    return warning("input.truncated", message, counted=measure.used, reported=usage.input)

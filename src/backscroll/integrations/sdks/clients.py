@@ -1,0 +1,44 @@
+"""Wraps the providers' own clients. `sdks/` has a file for each kind."""
+
+from typing import Any, TypeVar, Unpack
+
+from backscroll.engine import Conversation, Engine, Options
+from backscroll.errors import InvalidRequestError, NotFoundError, SettingsError
+from backscroll.integrations.sdks import boto, genai, ollama, stainless
+from backscroll.integrations.sdks import private_api as sdk_private_api
+from backscroll.integrations.sdks.calls import Calls, conversation_holding
+
+Client = TypeVar("Client")
+
+
+def wrap(
+    client: Client, conversation: Conversation | None = None, *, recall: bool = False, **options: Unpack[Options]
+) -> Client:
+    """Return a copy of `client` whose model calls are fitted. The client itself is not changed.
+
+    It takes an OpenAI, Anthropic or Ollama client, sync or async, a `google.genai.Client`, or boto3's client for
+    bedrock-runtime. With `conversation`, every call belongs to that one. Given `Conversation`'s options instead, the
+    client serves many, and each call names its own with the x-backscroll-conversation header.
+
+    With `recall`, each request gains the history tools, and Backscroll answers the model's calls to them itself.
+
+        client = backscroll.wrap(OpenAI(), conversation=backscroll.Conversation("task-42"))
+    """
+    sdk = next((each for each in (stainless, genai, boto, ollama) if each.recognises(client)), None)
+    if sdk is None:
+        raise InvalidRequestError(
+            "wrap takes an OpenAI or Anthropic client, a google.genai.Client, boto3's bedrock-runtime client or an "
+            f"Ollama client, not {type(client).__name__}"
+        )
+    if conversation is not None and (options or not isinstance(conversation, Conversation)):
+        raise SettingsError("wrap takes either a Conversation or the options for making them")
+    fitted: Client = sdk.wrapped(client, Calls(conversation or Engine(options), recall=recall))
+    return fitted
+
+
+def conversation_of(response: Any) -> Conversation:
+    """The conversation that a wrapped client's response or stream belongs to. Gemini's responses do not tell."""
+    for each in (response, sdk_private_api.inner_stream(response)):
+        if chat := conversation_holding(each):
+            return chat
+    raise NotFoundError("this response did not come from a wrapped client")

@@ -1,0 +1,1 @@
+"""Finds stored text by its words, its meaning or its date."""
