@@ -148,7 +148,7 @@ def test_offload_touches_only_new_results_that_are_too_large():
     assert 'history_read(ref="m5")' in offload(draft, 3).view.edits[5, 0].text
 
 
-@pytest.mark.parametrize("tool", ["history_read", "mcp__history_read", "get_schema"])
+@pytest.mark.parametrize("tool", ["history_read", "mcp__backscroll__history_read", "get_schema"])
 def test_offload_spares_recalled_pages_and_exempt_tools(tool):
     draft = draft_of(work(prose(4_000), tool), policy={"exempt_tools": ["get_schema"]})
     assert offload(draft, 0) is draft

@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from typing import Any
 
 from backscroll.core.cached import cached_property
@@ -36,6 +37,7 @@ class Limits:
     max_images: int = 2**62
     manual_thinking: bool = False  # The provider demands that the model's unfinished turn opens with thinking.
     shelf: Shelf | None = None  # The tools that may be left out. `fixed` counts only those that are sent.
+    timezone: tzinfo | None = None  # The conversation's, in which days are told.
 
     @property
     def room(self) -> float:
@@ -141,6 +143,11 @@ class Draft:
     def too_bulky(self) -> bool:
         """Whether it has more bytes or images than the provider takes, however few its tokens."""
         return self.size > self.limits.max_bytes or len(self.media) > self.limits.max_images
+
+    @property
+    def has_left(self) -> bool:
+        """Whether anything has left the request or was shortened, so that there is something to look up."""
+        return bool(self.view.folded or self.view.edits or any(each.kind == "record" for each in self.view.front))
 
     def fits(self) -> bool:
         """Whether it is within the budget, and within the limits on bytes and images."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
 from typing import Literal, NamedTuple
 
 from backscroll.jsonio import Json
@@ -19,6 +20,13 @@ Kind = Literal["text", "call", "result", "media", "thinking", "reasoning", "chec
 ENTRY_TOKENS = 4
 # A reference, by which the model and the user name an entry ("m12") or one of its parts ("m12.2").
 REF = re.compile(r"m(\d{1,9})(?:\.(\d{1,6}))?")
+_BREAKS_LABEL = re.compile(r'[\[\]<>(),:;"\x00-\x1f]')
+_NAME_CHARS = 64
+
+
+def day_of(time: float, timezone: tzinfo | None) -> str:
+    """A moment's date in the conversation's time zone. Without one it is marked as UTC, lest it pass for the user's."""
+    return f"{datetime.fromtimestamp(time, timezone or UTC):%Y-%m-%d}{'' if timezone else ' UTC'}"
 
 
 @dataclass(slots=True)
@@ -71,10 +79,20 @@ class Entry:
     has_guess: bool = False
     size: int = 0
     tokens: int = 0
+    time: float = 0  # When it was written, in seconds since 1970.
 
     @property
     def ref(self) -> str:
         return f"m{self.number}"
+
+    @property
+    def speaker(self) -> str:
+        """The message's `name`, which tells the people or agents of a group apart. It is safe to put in a label."""
+        name = self.item.get("name") if self.role in ("user", "model") and "role" in self.item else None
+        return " ".join(_BREAKS_LABEL.sub(" ", name[:_NAME_CHARS]).split()) if isinstance(name, str) else ""
+
+    def day(self, timezone: tzinfo | None) -> str:
+        return day_of(self.time, timezone)
 
     def part_refs(self, *kinds: Kind) -> Iterator["PartRef"]:
         return (PartRef(self, index) for index, part in enumerate(self.parts) if not kinds or part.kind in kinds)

@@ -1,16 +1,15 @@
 """Tells the model how to get an original back, using only means that the request has."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from backscroll.core.entries import PartRef
+from backscroll.core.rounds import Exchange
 from backscroll.core.step_files import has_text_file
+from backscroll.core.tools.ours import OwnTools
+from backscroll.core.tools.specs import LIST, LOOKUPS, OUR_PREFIX, QUERY, READ, SEARCH
 
-READ, SEARCH, LIST = "history_read", "history_search", "history_list"
-OWN_TOOLS = (READ, SEARCH, LIST)
-# It is not among those, since what it computes is new and not a copy of the history.
-QUERY = "history_query"
-# When we add our tools to a request that has one of the same name, ours gets this before its name.
-OUR_PREFIX = "backscroll_"
+OWN_TOOLS = LOOKUPS
+__all__ = ["LIST", "OUR_PREFIX", "OWN_TOOLS", "QUERY", "READ", "SEARCH", "WaysBack"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,15 +21,26 @@ class WaysBack:
     handle: str = ""  # Tools that run in another process need it to find the conversation.
     folder: str = ""  # Where the agent sees the step files.
     query: str = ""
+    own: OwnTools = field(default_factory=OwnTools)
+    on_demand: bool = False  # The request lacks our tools, but gets them as soon as something leaves it.
+
+    @classmethod
+    def of(cls, own: OwnTools, *, folder: str = "", handle: str = "", on_demand: bool = False) -> "WaysBack":
+        read, search, query = map(own.offered_as, (READ, SEARCH, QUERY))
+        return cls(read, search if read else "", handle if read or query else "", folder, query, own, on_demand)
 
     @property
     def available(self) -> bool:
-        return bool(self.read or self.folder)
+        return bool(self.read or self.folder or self.on_demand)
 
     @property
     def signature(self) -> str:
         """A text that changes when the ways do, which means that the stubs must be worded again."""
         return "\n".join((self.read, self.search, self.handle, self.folder, self.query)).rstrip()
+
+    def reads_back(self, exchange: Exchange) -> bool:
+        """Whether a call fetches something from the history, by our tools or from a step file."""
+        return self.own.is_lookup(exchange.name) or bool(self.folder and self.folder in exchange.input)
 
     def how(self, part_ref: PartRef, stem: str | None) -> str:
         """The sentence for one part's stub. `stem` is the name of its step file, without the extension."""

@@ -11,7 +11,6 @@ from backscroll.core.previews.code import is_code
 from backscroll.core.rounds import Exchange
 from backscroll.core.stubs import shortened
 from backscroll.core.thresholds import working_room
-from backscroll.core.ways_back import OWN_TOOLS
 
 # In a window too small for the policy's limits, these shares of the room are the most that one result, the results of
 # one round, and one message from the user may take.
@@ -84,9 +83,7 @@ def _large_messages(draft: Draft, after: int) -> Iterator[_Sized]:
 
 def is_exempt(draft: Draft, exchange: Exchange) -> bool:
     """Offloading a page that the model asked to read back would send it in circles."""
-    folder = draft.limits.recall.folder
-    reads_back = exchange.name.endswith(OWN_TOOLS) or bool(folder and folder in exchange.input)
-    return reads_back or exchange.name in draft.limits.policy.exempt_tools
+    return draft.limits.recall.reads_back(exchange) or exchange.name in draft.limits.policy.exempt_tools
 
 
 def _preview_size(part_ref: PartRef, usual: float, most: float) -> float:

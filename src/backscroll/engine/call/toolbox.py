@@ -4,15 +4,16 @@ from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.text import one_line
-from backscroll.core.ways_back import QUERY
+from backscroll.core.tools.ours import OwnTools
+from backscroll.core.tools.specs import COMPACT, PIN, QUERY, SPECS, TOOL_SEARCH
 from backscroll.engine.state.pins import Pins
 from backscroll.engine.state.position import Position
 from backscroll.errors import BackscrollError, InvalidRequestError
 from backscroll.log.branch import request_of
+from backscroll.log.own_tools import own_tools_in
 from backscroll.recall.query import query
 from backscroll.recall.read import parts_named
-from backscroll.recall.specs import COMPACT, PIN, SPECS, TOOL_SEARCH
-from backscroll.recall.tool_search import search_tool_in, search_tools
+from backscroll.recall.tool_search import search_tools
 from backscroll.recall.tools import PAGE_TOKENS, HistoryTools, Reply, text_argument
 from backscroll.telemetry.events import logger
 from backscroll.wire.tools import Tool, tools_in
@@ -33,15 +34,19 @@ def run_tool(position: Position, name: str, arguments: Any, wire: str | None = N
 
 
 def is_ours(position: Position, name: str) -> bool:
-    """An agent may have a `tool_search` of its own, and then answers calls to it itself."""
-    return name in SPECS and (name != TOOL_SEARCH or search_tool_in(_last_tools(position)) == name)
+    """An agent may have a tool of its own with one of our names, and then answers calls to it itself."""
+    if name not in SPECS:
+        return False
+    own, _ = _last_tools(position)
+    # A provider's own tool search has this name and no definition.
+    return own.offered_as(name) == name if name == TOOL_SEARCH else own.usual_name(name) == name
 
 
-def _last_tools(position: Position) -> list[Tool]:
+def _last_tools(position: Position) -> tuple[OwnTools, list[Tool]]:
     """All that the caller gave in the last request, including those that were not sent."""
     with position.session.journal.reading() as log:
         request = request_of(log, step) if (step := log.step_at(position.tip(log))) else None
-    return tools_in(request.wire, request.fields) if request else []
+    return (own_tools_in(request), tools_in(request.wire, request.fields)) if request else (OwnTools(), [])
 
 
 def _read_arguments(arguments: Any) -> jsonio.Json:
@@ -63,7 +68,8 @@ def _run(position: Position, name: str, arguments: jsonio.Json, wire: str | None
         return Reply(Pins(position).ask_to_compact(text_argument(arguments, "focus", ""), "model"))
     tokens = max(200, min(PAGE_TOKENS, position.room() * _PAGE_SHARE))
     if name == TOOL_SEARCH:
-        listed = [each for each in _last_tools(position) if not each.name.endswith(tuple(SPECS))]
+        own, given = _last_tools(position)
+        listed = [each for each in given if not own.usual_name(each.name)]
         return Reply(search_tools(listed, text_argument(arguments, "query"), round(tokens * _CHARS_PER_TOKEN)))
     config = position.session.config
     tools = HistoryTools(position.branch(), config.count, tokens, wire, config.embedder)

@@ -7,14 +7,15 @@ from backscroll.core.catalogue import Shelf
 from backscroll.core.draft import Limits
 from backscroll.core.policy import Policy, for_unknown_window
 from backscroll.core.thresholds import below_price_step
-from backscroll.core.ways_back import OUR_PREFIX, OWN_TOOLS, QUERY, READ, SEARCH, WaysBack
+from backscroll.core.tools.ours import OwnTools
+from backscroll.core.ways_back import WaysBack
 from backscroll.engine.options import Config
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
+from backscroll.log.own_tools import own_tools_in
 from backscroll.log.redaction import redact_item, without_credentials
 from backscroll.tokens.families import family_window
 from backscroll.tokens.models import default_allowance, input_budget, known_window, price_step
-from backscroll.wire.blocks import text_in
 from backscroll.wire.identity import digest_of
 from backscroll.wire.preamble import preamble_tokens
 from backscroll.wire.request import Request
@@ -34,7 +35,7 @@ class Preamble:
     identity: str  # It is the same wherever the cache markers stand.
     system: int  # In tokens, as `tools` is.
     tools: int
-    tool_names: list[str]
+    own: OwnTools
 
     @property
     def tokens(self) -> int:
@@ -62,16 +63,13 @@ def _read_preamble(request: Request, config: Config, last: Preamble | None) -> P
         return last
     kept = [without_credentials(fields), *value[1:]]
     stored = jsonio.dumps(redact_item(kept, config.redact, wire) if config.redact else kept)
-    system = request.system
-    # A text ReAct agent has no tools field, and describes its tools in its system prompt.
-    described = [name for name in (*OWN_TOOLS, QUERY) if name in text_in(system)] if not wire.has_tools(fields) else []
     return Preamble(
         data,
         stored,
         digest_of(stored),
         request.preamble_identity(),
         *preamble_tokens(request, config.count),
-        wire.tool_names(request.fields) or described,
+        own_tools_in(request),
     )
 
 
@@ -116,17 +114,8 @@ def _guessed_window(model: str, config: Config) -> int:
     return policy.default_window if has_own else family_window(model) or policy.default_window
 
 
-def recall_for(preamble: Preamble, *, folder: str, handle: str) -> WaysBack:
-    """An MCP client prefixes a tool's name, and such a tool needs the handle."""
-    read, search, query = (
-        min((n for n in preamble.tool_names if n.endswith(tool)), key=_preference, default="")
-        for tool in (READ, SEARCH, QUERY)
-    )
-    return WaysBack(read, search if read else "", handle if read or query else "", folder, query)
-
-
-def _preference(name: str) -> tuple[bool, int]:
-    return not name.startswith(OUR_PREFIX), len(name)
+def recall_for(preamble: Preamble, *, folder: str, handle: str, on_demand: bool = False) -> WaysBack:
+    return WaysBack.of(preamble.own, folder=folder, handle=handle, on_demand=on_demand)
 
 
 def limits_for(

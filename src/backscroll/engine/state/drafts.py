@@ -24,6 +24,8 @@ class Drafts:
         path = self._tree.path(tip)
         in_view = path[bisect.bisect(path, view.folded) :]
         known = self._entries | {entry.number: entry for entry in new}
+        for entry in new:
+            entry.time = self._tree.times[entry.number]
         missing = [number for number in (*_kept_of_folded(view), *in_view) if number not in known]
         for entry in self._log.entries(missing, media=True):
             entry.weigh(limits.count)

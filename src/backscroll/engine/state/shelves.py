@@ -6,12 +6,11 @@ from fnmatch import fnmatchcase
 from backscroll import jsonio
 from backscroll.core.catalogue import Definition, Shelf
 from backscroll.core.draft import Limits
+from backscroll.core.tools.specs import TOOL_SEARCH
 from backscroll.core.view import View
 from backscroll.engine.options import Config, Hints
 from backscroll.engine.state.budget import Preamble
 from backscroll.log.redaction import redact_value
-from backscroll.recall.specs import SPECS, TOOL_SEARCH
-from backscroll.recall.tool_search import search_tool_in
 from backscroll.wire.identity import digest_of
 from backscroll.wire.preamble import preamble_tokens
 from backscroll.wire.request import Request
@@ -49,14 +48,15 @@ def with_offered_tools(limits: Limits, view: View) -> Limits:
 
 def _shelf_of(request: Request, preamble: Preamble, config: Config) -> Shelf | None:
     wire, fields = request.wire, request.fields
-    tools = tools_in(wire, fields) if any(name.endswith(TOOL_SEARCH) for name in preamble.tool_names) else []
-    if (search := search_tool_in(tools)) is None:
+    search = preamble.own.offered_as(TOOL_SEARCH)
+    tools = tools_in(wire, fields) if search else []
+    if not any(each.name == search for each in tools):
         return None
     definitions = {
         # The catalogue is stored, so it is written from redacted text.
         name: Definition(name, redact_value(description, config.redact), config.count(jsonio.to_text(definition)))
         for name, description, definition, _ in tools
-        if not name.endswith(tuple(SPECS)) and not any(fnmatchcase(name, each) for each in config.policy.keep_tools)
+        if not preamble.own.usual_name(name) and not any(fnmatchcase(name, each) for each in config.policy.keep_tools)
     }
     always = tuple(sorted({each.name for each in tools} - definitions.keys()))
     identity = digest_of(jsonio.dumps([search, always, sorted(each[:2] for each in definitions.values())]))[:8].hex()
