@@ -33,6 +33,7 @@ def test_arguments_beat_the_environment_which_beats_the_file(tmp_path, monkeypat
         ("[policy]\ntriger = 0.5", "backscroll.toml: policy: triger: unknown key"),
         ("[policy]\ntrigger = 1.5", "trigger: a fraction must be at most 1"),
         ("[policy]\nkeep = {lines = 3}", "keep: unknown unit 'lines'"),
+        ('timezone = "Mars/Olympus"', "timezone: invalid timezone: Mars/Olympus"),
         ('policy = "tiny"', "unknown preset 'tiny'"),
         ('store = "${env:NOT_SET_ANYWHERE}"', "store: the environment variable NOT_SET_ANYWHERE is not set"),
         ('[summarizer]\nmodel = "m"', "summarizer.url: Field required"),

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypedDict
+from zoneinfo import ZoneInfo
 
 from backscroll.core.entries import Counter
 from backscroll.core.policy import Policy
@@ -38,6 +39,7 @@ class Options(TypedDict, total=False):
     settings: str | os.PathLike[str] | None
     owner: str | Callable[[str], str | None] | None
     embedder: Embed | Mapping[str, Any] | None
+    timezone: str | ZoneInfo | None
     share_with_subagents: bool | None
 
 
@@ -54,6 +56,10 @@ class Config:
     listeners: list[Listener]
     owner: str | Callable[[str], str | None] | None = None
     embedder: Embedder | None = None
+
+    @property
+    def timezone(self) -> ZoneInfo | None:
+        return self.settings.timezone
 
     def owner_of(self, id: str) -> str | None:
         owner = self.owner(id) if callable(self.owner) else self.owner

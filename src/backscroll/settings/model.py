@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
@@ -48,6 +49,7 @@ class Settings(BaseModel):
     embedder: Endpoint | None = None
     counter: str | None = None
     files: FileSettings | None = None
+    timezone: ZoneInfo | None = None
     temporary: bool = False
     share_with_subagents: bool = False
 
