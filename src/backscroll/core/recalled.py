@@ -103,11 +103,22 @@ def with_quotes(draft: Draft, quotes: Sequence[Quote], room: float) -> Draft:
     return noted if noted.fits() else draft
 
 
+def without_source(text: str, conversation: str, number: int | None = None) -> str:
+    """A note without its quotes from a conversation, or from one entry of it. It is empty if no quote is left.
+
+    For the conversation that the note is in, `conversation` is empty.
+    """
+    prefix = re.escape(inert(f"{conversation}:")) if conversation else ""
+    heading = rf"{prefix}m{number or '[0-9]+'}(?:\.\d+)? \(.*\):"
+    kept = re.sub(rf"^{heading}\n(?:(?:> |\[… ).*\n)+", "", text, flags=re.MULTILINE)
+    return kept if kept == text or "\n> " in kept else ""
+
+
 def _quoted(quote: Quote, chars: int) -> str:
     cut = f"\n[… {len(quote.text) - chars:,} more characters]" if chars < len(quote.text) else ""
     # Every quoted line starts with a mark, so that none can pass for the heading of another quote.
     body = inert(quote.text[:chars].strip()).replace("\n", "\n> ")
-    return f"{inert(one_line(f'{quote.ref} ({quote.source})', 700))}:\n> {body}{cut}"
+    return f"{inert(f'{quote.ref} ({one_line(quote.source, 200)})')}:\n> {body}{cut}"
 
 
 def _framed(quotes: Sequence[str]) -> str:

@@ -1,0 +1,46 @@
+"""A credential stays exact in its own conversation, and reaches no other."""
+
+import json
+
+import pytest
+
+from backscroll.core.credentials import WITHHELD, mask_credentials
+
+# All are made up, and put together here so that no scanner takes this file for a leak.
+NOISE = "Zq7xM2vd" * 6
+KEY = "sk-" + "proj-" + NOISE
+PEM = "-----BEGIN RSA PRIVATE" + f" KEY-----\n{NOISE}+/\n{NOISE}\nZq7x==\n-----END RSA PRIVATE KEY-----"
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        KEY,
+        "sk-" + f"ant-api03-{NOISE}",
+        "ghp" + f"_{NOISE[:36]}",
+        "AIza" + NOISE[:35],
+        "xoxb" + f"-1234-{NOISE}",
+        f"eyJ{NOISE}.eyJ{NOISE}.{NOISE}",
+        f"aws_secret_access_key = {NOISE[:20]}/{NOISE[:19]}",
+        f"postgres://app:{NOISE[:9]}@db/orders",
+        f"Authorization: Bearer {NOISE}",
+        PEM,
+        PEM.partition("\nZq7x==")[0],
+    ],
+)
+def test_a_credential_is_masked_in_text_and_in_json(secret):
+    text = f"First line\n{secret}\n(密钥{secret}) last \ud800"
+    for masked in (mask_credentials(text), json.loads(mask_credentials(json.dumps(text)))):
+        assert "Zq7x" not in masked
+        assert masked.startswith("First line\n")
+        assert masked.endswith(") last \ud800")
+        assert masked.count(WITHHELD) == 2
+        assert mask_credentials(masked) == masked
+
+
+def test_ordinary_text_is_left_alone():
+    text = (
+        "task-proj-planning-for-the-next-quarter sk-learn 9fceb02d0ae598e95dc970b74767f19372d61af8 "
+        "http://localhost:8080/a@b postgres://app:${PASSWORD}@db Authorization: Bearer $TOKEN hf_hub_download"
+    )
+    assert mask_credentials(text) == text
