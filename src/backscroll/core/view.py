@@ -1,4 +1,7 @@
-"""A view is the set of decisions that turns the whole history into one request. Each step stores its own."""
+"""A view is the set of decisions that turns the whole history into one request. Each step stores its own.
+
+The named tuples here are stored as lists, so a new field needs a default and goes last; see `log/views.py`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

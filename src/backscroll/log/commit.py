@@ -7,8 +7,9 @@ from backscroll.core import thresholds
 from backscroll.core.draft import Draft
 from backscroll.core.layout import needs_repair
 from backscroll.log.log import Batch
-from backscroll.log.records import Step, encode_view, to_list
+from backscroll.log.records import Step, to_list
 from backscroll.log.redaction import Redact, redact_value, without_credentials
+from backscroll.log.views import encode_view
 from backscroll.wire.identity import Marker
 from backscroll.wire.request import Request
 
