@@ -86,6 +86,8 @@ class Quote(NamedTuple):
     source: str = ""
     remark: str = ""  # What its label says of an agent program's text that came with it.
     shortened: bool = False
+    speaker: str = ""
+    time: float = 0
 
 
 class Said(NamedTuple):
@@ -136,6 +138,7 @@ class View:
     front: tuple[Section, ...] = ()
     standing: tuple[int, ...] = ()  # Folded entries that are still sent.
     quoted: tuple[int, ...] = ()  # Folded entries whose words are in the charter.
+    mentioned: tuple[int, ...] = ()  # Entries that the record shows something of.
     edits: Mapping[tuple[int, int], Edit] = field(default_factory=dict)  # By `PartRef.key`.
     notes: tuple[Note, ...] = ()
     files: tuple[Touched, ...] = ()
@@ -171,6 +174,7 @@ class Pinned:
     requests: int = 0  # How often a compaction was asked for.
     requester: str = ""
     focus: str = ""
+    profile: tuple[Sequence[str], ...] = ()  # The owner's profile: each line's topic, quotation, reference and day.
 
     def with_given(self, given: Sequence[str]) -> "Pinned":
         """With the pins from the options that were not applied before."""

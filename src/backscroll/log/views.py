@@ -56,6 +56,7 @@ KEYS: dict[str, tuple[str, Reader]] = {
     "front": ("front", _front),
     "standing": ("standing", tuple),
     "quoted": ("quoted", tuple),
+    "mentioned": ("mentioned", tuple),
     "files": ("files", _rows(Touched)),
     "story": ("story", _row(Story, happenings=_rows(Happening, passages=_rows(Passage)))),
     "said": ("said", _row(Said, quotes=_rows(Quote), left_out=tuple)),

@@ -1,6 +1,6 @@
-"""The fold rung (`layer2`): old rounds leave the request, and the front speaks for them.
+"""The fold rung: old rounds leave the request, and the front speaks for them.
 
-The summary rung (`layer3`) is reported from here too, because summaries enter as a piece of that front.
+The summary rung is reported from here too, because summaries enter as a piece of that front.
 """
 
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The stub rung (`layer1`): large arguments, results and media in old rounds become short stubs."""
+"""The stub rung: large arguments, results and media in old rounds become short stubs."""
 
 import math
 
