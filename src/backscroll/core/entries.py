@@ -76,6 +76,7 @@ class Entry:
     joins: bool = False  # The format spreads one model turn over several items.
     standing: bool = False  # It stays in the request when its round folds.
     unusual: bool = False  # It may hold lone surrogates.
+    erased: bool = False  # Text was erased from it, so the stored item is sent in place of the caller's.
     has_guess: bool = False
     size: int = 0
     tokens: int = 0

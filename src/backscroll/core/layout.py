@@ -111,7 +111,7 @@ def layout(contents: Contents, rendering: int) -> list[Slot]:
 
 
 def needs_repair(contents: Contents) -> bool:
-    faulty = any(part.malformed for entry in contents.entries for part in entry.parts)
+    faulty = any(entry.erased or any(part.malformed for part in entry.parts) for entry in contents.entries)
     return faulty or bool(contents.rounds.unanswered or contents.rounds.orphans)
 
 

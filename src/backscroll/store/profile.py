@@ -14,8 +14,9 @@ from backscroll.store.base import Database
 from backscroll.store.sql import Sql
 
 _ADD = (
-    "INSERT INTO backscroll_profile (owner, topic, conversation, entry, quote, time, state) VALUES (?, ?, ?, ?, ?, ?, ?)"
-    " ON CONFLICT (owner, topic, conversation, entry) DO UPDATE SET quote = excluded.quote, state = excluded.state"
+    "INSERT INTO backscroll_profile (owner, topic, conversation, entry, quote, time, state)"
+    " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (owner, topic, conversation, entry)"
+    " DO UPDATE SET quote = excluded.quote, state = excluded.state"
 )
 
 

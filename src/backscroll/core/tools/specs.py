@@ -46,8 +46,8 @@ SPECS: dict[str, tuple[str, Json]] = {
     SEARCH: (
         "Search this conversation's whole history, including what was shortened or has left the context.",
         _schema(
-            ["query"],
-            query=_text("Text to find."),
+            [],
+            query=_text("Text to find. Leave it out to see what was said between since and until."),
             mode={"type": "string", "enum": list(MODES)},
             scope=_text("owner adds this user's other conversations.", enum=["conversation", "owner"]),
             ref=_text("Search only in this reference or range."),
