@@ -19,6 +19,7 @@ from backscroll.tokens.models import default_allowance, input_budget, known_wind
 from backscroll.wire.identity import digest_of
 from backscroll.wire.preamble import preamble_tokens
 from backscroll.wire.request import Request
+from backscroll.wire.tools import tools_in
 
 _BYTE_MARGIN = 0.95
 # Loading the prices takes a while, so a budget up to this does without them. Few models have a lower price step.
@@ -36,6 +37,7 @@ class Preamble:
     system: int  # In tokens, as `tools` is.
     tools: int
     own: OwnTools
+    own_tokens: int  # The part of `tools` that our own definitions take.
 
     @property
     def tokens(self) -> int:
@@ -63,13 +65,16 @@ def _read_preamble(request: Request, config: Config, last: Preamble | None) -> P
         return last
     kept = [without_credentials(fields), *value[1:]]
     stored = jsonio.dumps(redact_item(kept, config.redact, wire) if config.redact else kept)
+    own = own_tools_in(request)
+    ours = (each for each in tools_in(wire, request.fields) if own.usual_name(each.name))
     return Preamble(
         data,
         stored,
         digest_of(stored),
         request.preamble_identity(),
         *preamble_tokens(request, config.count),
-        own_tools_in(request),
+        own,
+        sum(config.count(jsonio.to_text(each.definition)) for each in ours),
     )
 
 
@@ -142,6 +147,7 @@ def limits_for(
         max_images=max_images,
         manual_thinking=request.wire.thinks_manually(request.fields) and not learned.get("strips_thinking"),
         shelf=shelf,
+        timezone=config.timezone,
     )
 
 
