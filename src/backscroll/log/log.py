@@ -12,7 +12,8 @@ from backscroll.core.entries import Entry
 from backscroll.core.view import Pinned, Summary, View
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.log import items, snapshot
-from backscroll.log.records import Step, decode_pinned, decode_view, header_of, report_of, step_of, summary_note_of
+from backscroll.log.records import Step, decode_pinned, header_of, report_of, step_of, summary_note_of
+from backscroll.log.views import decode_view
 from backscroll.store.base import NOBODY, Belonging, ConflictError, Database, Listing, Record
 from backscroll.tokens.calibration import Calibration
 from backscroll.wire.identity import digest_of
@@ -274,6 +275,7 @@ class Log(snapshot.Outline):
         role, wire, _ = self.tree.kinds[number]
         entry = items.unpack(packed, payloads, wire, role)
         entry.number, entry.step, entry.unusual = number, self.tree.steps[number], jsonio.is_unusual(data)
+        entry.time = self.tree.times[number]
         entry.size = len(data) + sum(map(len, payloads.values())) if payloads else len(data)
         return entry
 

@@ -2,7 +2,7 @@
 
     entry    An item of the history.
     step     A request that was sent.
-    view     A step's decisions.
+    view     A step's decisions; see log/views.py.
     usage    What the provider reported for a step.
     limit    What a refusal taught.
     board    The pins and the state.
@@ -19,25 +19,10 @@ field needs a default, and in a record that is stored as a list it goes last.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
 from backscroll import jsonio
-from backscroll.core.view import (
-    Edit,
-    Happening,
-    Loading,
-    Note,
-    Offer,
-    Passage,
-    Pinned,
-    Quote,
-    Said,
-    Section,
-    Story,
-    Touched,
-    View,
-)
+from backscroll.core.view import Pinned
 from backscroll.jsonio import Json
 from backscroll.store.base import Record
 from backscroll.tokens.calibration import Calibration
@@ -130,38 +115,9 @@ _POSITIONS: dict[Any, list[str]] = {
         SummaryNote: "first model input_tokens output_tokens",
         Usage: "input cached written output written_long request full",
         Calibration: "scale counted reported epoch media counted_growth reported_growth doubted",
-        Edit: "text tokens why",
-        Note: "after text tokens recalled",
-        Offer: "shelf search catalogue tokens always names defers loadings",
-        Loading: "number call_id names",
-        Section: "kind text tokens",
-        Touched: "path changed ref",
-        Story: "happenings told rounds tokens",
-        Happening: "number ref round kind head tokens passages subject repeated_in length",
-        Said: "quotes heard capacity left_out left_out_count",
-        Quote: "number voice text source remark shortened",
-        Passage: "at text worth tokens under",
     }.items()
 }
 # The attribute that each stored key holds.
-_VIEW_KEYS = {
-    "folded": "folded",
-    "front": "front",
-    "standing": "standing",
-    "quoted": "quoted",
-    "files": "files",
-    "story": "story",
-    "said": "said",
-    "tools": "tools",
-    "thinking_stale": "thinking_stale",
-    "thinking_carried": "thinking_carried",
-    "thinking_unbound": "thinking_unbound",
-    "recall": "recall",
-    "board": "pinned",
-    "requests_met": "requests_met",
-    "compactions": "compactions",
-    "settled": "settled",
-}
 _PINNED_KEYS = {
     "pins": "pins",
     "seeded": "seeded",
@@ -172,8 +128,6 @@ _PINNED_KEYS = {
     "requester": "requester",
     "focus": "focus",
 }
-# The section that holds the record of earlier work is stored under this name.
-_STORED_RECORD = "digest"
 
 
 def to_list(value: Any) -> list[Any]:
@@ -212,78 +166,6 @@ def report_of(record: Record) -> Report:
     listed = rest[0] if rest and isinstance(rest[0], list) else []
     charges = {(number, at): tokens for number, at, tokens, *_ in listed}
     return Report(step, model, from_list(Usage, usage) if usage else None, from_list(Calibration, calibration), charges)
-
-
-def encode_view(view: View, base: View, base_seq: int) -> Json:
-    """A compaction is stored whole. What is added between compactions is stored as a difference."""
-    if view.compactions != base.compactions:
-        base, base_seq = View(), 0
-    changes = {
-        key: getattr(view, name) for key, name in _VIEW_KEYS.items() if getattr(view, name) != getattr(base, name)
-    }
-    if "front" in changes:
-        renamed = (each._replace(kind=_STORED_RECORD) if each.kind == "record" else each for each in view.front)
-        changes["front"] = [to_list(each) for each in renamed]
-    if "files" in changes:
-        changes["files"] = [to_list(each) for each in view.files]
-    if "story" in changes:
-        changes["story"] = _encode_story(view.story)
-    if "said" in changes:
-        changes["said"] = to_list(view.said._replace(quotes=[to_list(each) for each in view.said.quotes]))  # type: ignore[arg-type]
-    if view.tools and "tools" in changes:
-        changes["tools"] = to_list(view.tools._replace(loadings=[to_list(each) for each in view.tools.loadings]))  # type: ignore[arg-type]
-    changes["edits"] = [[*key, *to_list(edit)] for key, edit in view.edits.items() if base.edits.get(key) != edit]
-    changes["notes"] = [to_list(note) for note in view.notes[len(base.notes) :]]
-    return {"base": base_seq, "changes": changes}
-
-
-def decode_view(changes: Json, base: View) -> View:
-    values = _known(changes, _VIEW_KEYS)
-    if "front" in values:
-        sections = (from_list(Section, each) for each in values["front"])
-        values["front"] = tuple(
-            each._replace(kind="record") if each.kind == _STORED_RECORD else each for each in sections
-        )
-    if "files" in values:
-        values["files"] = tuple(from_list(Touched, each) for each in values["files"])
-    if "story" in values:
-        values["story"] = _decode_story(values["story"])
-    if "said" in values:
-        said = from_list(Said, values["said"])
-        quotes = tuple(from_list(Quote, each) for each in said.quotes)
-        values["said"] = said._replace(quotes=quotes, left_out=tuple(said.left_out))
-    if values.get("tools"):
-        values["tools"] = _decode_offer(values["tools"])
-    edits = {(number, at): from_list(Edit, edit) for number, at, *edit in changes["edits"]}
-    read = (from_list(Note, each) for each in changes["notes"])
-    notes = (note._replace(recalled=tuple(note.recalled)) for note in read)
-    return replace(base, **values, edits={**base.edits, **edits}, notes=(*base.notes, *notes))
-
-
-def _decode_offer(stored: Sequence[Any]) -> Offer:
-    offer = from_list(Offer, stored)
-    read = (from_list(Loading, each) for each in offer.loadings)
-    loadings = tuple(each._replace(names=tuple(each.names)) for each in read)
-    return offer._replace(always=tuple(offer.always), names=tuple(offer.names), loadings=loadings)
-
-
-def _encode_story(story: Story) -> list[Any]:
-    happenings: Any = [
-        to_list(each._replace(passages=[to_list(passage) for passage in each.passages]))  # type: ignore[arg-type]
-        for each in story.happenings
-    ]
-    return to_list(story._replace(happenings=happenings))
-
-
-def _decode_story(stored: Sequence[Any]) -> Story:
-    story = from_list(Story, stored)
-    happenings = (from_list(Happening, each) for each in story.happenings)
-    return story._replace(
-        happenings=tuple(
-            each._replace(passages=tuple(from_list(Passage, passage) for passage in each.passages))
-            for each in happenings
-        )
-    )
 
 
 def encode_pinned(pinned: Pinned) -> Json:

@@ -41,6 +41,7 @@ class PostgresStore(Database):
         "word_index": "CREATE INDEX backscroll_words ON backscroll_entries USING gin (terms)"
         " WITH (gin_pending_list_limit = 256)",
         "word_list": "",
+        "empty_word_index": "",
     }
 
     def __init__(self, url: str, *, create: bool = True) -> None:

@@ -81,4 +81,27 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE backscroll_vectors (id {integer} PRIMARY KEY, model TEXT NOT NULL, vector {bytes} NOT NULL)",
         "CREATE TABLE backscroll_snapshots (conversation {integer} PRIMARY KEY, data {bytes} NOT NULL)",
     ),
+    (
+        """CREATE TABLE backscroll_profile (
+            owner TEXT NOT NULL,
+            topic {bytes} NOT NULL,
+            conversation TEXT NOT NULL,
+            entry BIGINT NOT NULL,
+            quote {bytes} NOT NULL,
+            time DOUBLE PRECISION NOT NULL,
+            state TEXT NOT NULL,
+            PRIMARY KEY (owner, topic, conversation, entry))""",
+        "CREATE INDEX backscroll_profile_sources ON backscroll_profile (conversation)",
+        # Deleted conversations, for as long as others may still hold what they recalled from them.
+        """CREATE TABLE backscroll_deleted (
+            name TEXT PRIMARY KEY,
+            owner TEXT,
+            parent TEXT,
+            created DOUBLE PRECISION NOT NULL)""",
+        # Words are told apart in a new way, so the index starts empty. Searches fill it again.
+        "{empty_word_index}",
+        "DELETE FROM backscroll_entries",
+        "DELETE FROM backscroll_vectors",
+        "UPDATE backscroll_conversations SET indexed = 0, indexed_seq = 0 WHERE indexed > 0",
+    ),
 )

@@ -40,6 +40,7 @@ class SqliteStore(Database):
         "word_index": "CREATE VIRTUAL TABLE backscroll_words"
         " USING fts5(terms, content='', detail=none, columnsize=0, tokenize=ascii)",
         "word_list": "CREATE VIRTUAL TABLE backscroll_word_list USING fts5vocab(backscroll_words, instance)",
+        "empty_word_index": "INSERT INTO backscroll_words (backscroll_words) VALUES ('delete-all')",
     }
 
     def __init__(self, path: str, *, create: bool = True) -> None:
