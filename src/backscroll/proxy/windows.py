@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from backscroll.proxy.upstream import Upstream
 from backscroll.wire.base import Wire
+from backscroll.wire.transport import WindowSource
 
 _FRESH_SECONDS = 300
 _WAIT_SECONDS = 5
@@ -25,25 +26,29 @@ class _Answer:
 class Windows:
     def __init__(self, upstream: Upstream) -> None:
         self._upstream = upstream
-        self._answers: LRUCache[tuple[str, str], _Answer] = LRUCache(_REMEMBERED)
+        self._answers: LRUCache[tuple[str, str, int | None], _Answer] = LRUCache(_REMEMBERED)
 
-    async def of(self, model: str, tenant: str, headers: list[tuple[str, str]], wire: Wire) -> int | None:
-        """Each tenant asks for itself, since the answer may depend on the credential."""
-        answer = self._answers.setdefault((tenant, model[:200]), _Answer())
+    async def of(
+        self, model: str, tenant: str, headers: list[tuple[str, str]], wire: Wire, stated: int | None = None
+    ) -> int | None:
+        """Each tenant asks for itself, since the answer may depend on the credential. See `Wire.window_sources`."""
+        answer = self._answers.setdefault((tenant, model[:200], stated), _Answer())
         if answer.asking is None or time.monotonic() > answer.expiry:
             answer.expiry = time.monotonic() + _FRESH_SECONDS
-            answer.asking = asyncio.create_task(self._renew(answer, model, headers, wire))
+            answer.asking = asyncio.create_task(self._renew(answer, wire.window_sources(model, stated), headers, wire))
         await asyncio.shield(answer.asking)
         return answer.window
 
-    async def _renew(self, answer: _Answer, model: str, headers: list[tuple[str, str]], wire: Wire) -> None:
+    async def _renew(
+        self, answer: _Answer, sources: list[WindowSource], headers: list[tuple[str, str]], wire: Wire
+    ) -> None:
         try:
-            answer.window = await self._ask(model, headers, wire) or answer.window
+            answer.window = await self._ask(sources, headers, wire) or answer.window
         except httpx2.HTTPError:  # The server may not be up yet, so the next request asks again.
             answer.asking = None
 
-    async def _ask(self, model: str, headers: list[tuple[str, str]], wire: Wire) -> int | None:
-        for source in wire.window_sources(model):
+    async def _ask(self, sources: list[WindowSource], headers: list[tuple[str, str]], wire: Wire) -> int | None:
+        for source in sources:
             try:
                 url = self._upstream.url(wire, source.path.encode())
                 response = await self._upstream.ask(url, headers, source.body, _WAIT_SECONDS)

@@ -28,8 +28,15 @@ class Learned:
     def from_json(cls, stored: Json) -> "Learned":
         return replace(cls(**stored), charges={tuple(key): tokens for key, tokens in stored["charges"]})
 
+    def limits(self) -> Json:
+        """What a later "limit" record `restores`, to undo those in between."""
+        return {"values": dict(self.values), "since": self._since, "accepted": self.accepted}
+
     def add(self, values: Json, step: int) -> None:
         """Take in a "limit" record."""
+        if earlier := values.get("restores"):
+            self.values, self._since, self.accepted = earlier["values"], earlier["since"], earlier["accepted"]
+            return
         if any(name in values for name in SIZES):
             self.values, self._since = self.in_force(step), step
         self.values |= values

@@ -1,10 +1,18 @@
 """Windows and prices of known models, from genai-prices."""
 
 import functools
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 # These OpenAI windows include a fixed output reserve, which input can never use.
 _INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
+
+
+def window_set_for(model: str, windows: Mapping[str, int]) -> int | None:
+    """The window that the settings give under the model's name, or else under the longest pattern that matches it."""
+    matching = (pattern for pattern in windows if fnmatchcase(model, pattern))
+    return windows.get(model) or windows.get(max(matching, key=len, default=model))
 
 
 @functools.lru_cache(maxsize=256)

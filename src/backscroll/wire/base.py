@@ -121,6 +121,14 @@ class Wire(Transport):
                 return int(value)
         return None
 
+    def room_for_reply(self, allowance: int, window: int) -> int:
+        """How much of the window a request must leave free, if the model may write `allowance` tokens."""
+        return allowance
+
+    def held_prompt(self, fields: Json, model: str) -> Any:
+        """What names a prompt that the provider keeps and puts before the request, where we cannot count it."""
+        return None
+
     def stated_window(self, fields: Json) -> int | None:
         """The window that the request itself asks the server for."""
         return None

@@ -61,6 +61,15 @@ class Bedrock(KeyedWire):
         )
         return [name for name in names if isinstance(name, str)]
 
+    def held_prompt(self, fields: Json, model: str) -> Any:
+        return _is_managed_prompt(model) and [model, fields.get("promptVariables")]
+
+    def takes_added_tools(self, fields: Json, model: str) -> bool:
+        return not _is_managed_prompt(model)
+
+    def has_no_history(self, body: Mapping[str, Any]) -> bool:
+        return not body.get("messages")  # Only a managed prompt can do without, and Bedrock says so to anyone else.
+
     def max_images(self, window: int) -> int:
         return 100
 
@@ -306,6 +315,11 @@ class EventStream:
         lengths = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
         frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + body
         return frame + struct.pack(">I", zlib.crc32(frame))
+
+
+def _is_managed_prompt(model: str) -> bool:
+    """Such an id names a stored prompt, which has its own model, system prompt and tools."""
+    return model.startswith("arn:") and ":prompt/" in model
 
 
 def _as_binary(value: Any, key: str = "") -> Any:

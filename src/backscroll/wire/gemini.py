@@ -60,6 +60,12 @@ class Gemini(KeyedWire):
     def has_tools(self, fields: Json) -> bool:
         return bool(fields.get("tools") or field_of(fields.get("config"), "tools"))
 
+    def room_for_reply(self, allowance: int, window: int) -> int:
+        return 0  # The window is a limit on the input alone.
+
+    def held_prompt(self, fields: Json, model: str) -> Any:
+        return _get(fields, "cachedContent") or _get(fields.get("config"), "cachedContent")
+
     def max_images(self, window: int) -> int:
         return 3_600
 
@@ -219,7 +225,7 @@ class Gemini(KeyedWire):
         base = url if _VERSION.search(url.encode()) else url + "/v1beta"
         return f"{base}/models/{model}:generateContent", {"x-goog-api-key": key} if key else {}
 
-    def window_sources(self, model: str) -> list[WindowSource]:
+    def window_sources(self, model: str, stated: int | None = None) -> list[WindowSource]:
         return [WindowSource(f"/v1beta/models/{model}", lambda answer: field_of(answer, "inputTokenLimit"))]
 
     def usage_fields(self, event: Any) -> Json:

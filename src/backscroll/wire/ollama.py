@@ -46,6 +46,9 @@ class Ollama(Wire):
             if not field_of(item, "tool_call_id")
         )
 
+    def room_for_reply(self, allowance: int, window: int) -> int:
+        return min(allowance, window // 2)  # `num_predict` is only a cap, which may be several windows.
+
     def stated_window(self, fields: Json) -> int | None:
         size = field_of(fields.get("options"), "num_ctx")
         return int(size) if type(size) in (int, float) and size >= 1 else None
@@ -138,18 +141,27 @@ class Ollama(Wire):
     def endpoint(self, url: str, model: str, key: str) -> tuple[str, dict[str, str]]:
         return url.removesuffix("/v1") + "/api/chat", bearer(key)
 
-    def window_sources(self, model: str) -> list[WindowSource]:
+    def window_sources(self, model: str, stated: int | None = None) -> list[WindowSource]:
+        def asked_for(shown: Any) -> int | None:
+            """The server lowers a window to the length that the model was trained for."""
+            found = _NUM_CTX.search(str(field_of(shown, "parameters")))
+            size = stated or (int(found[1]) if found else None)
+            return size and min(size, _trained_length(shown) or size)
+
         def of_running(answer: Any) -> Any:
             models = field_of(answer, "models") or []
             ours = (each for each in models if field_of(each, "name") in (model, f"{model}:latest"))
             return field_of(next(ours, None), "context_length")
 
-        def of_modelfile(answer: Any) -> int | None:
-            return int(found[1]) if (found := _NUM_CTX.search(str(field_of(answer, "parameters")))) else None
+        def in_the_cloud(shown: Any) -> int | None:
+            """A cloud model is never loaded and has its full length. A local one may only be slow to load."""
+            is_local = field_of(shown, "modelfile") and not field_of(shown, "remote_host")
+            return None if is_local and not model.endswith(("-cloud", ":cloud")) else _trained_length(shown)
 
+        show = WindowSource("/api/show", asked_for, {"model": model})
         # The server chooses a window only as it loads a model, which a request without a prompt makes it do.
         load = WindowSource("/api/generate", lambda _: None, {"model": model, "stream": False})
-        return [WindowSource("/api/show", of_modelfile, {"model": model}), load, WindowSource("/api/ps", of_running)]
+        return [show] if stated else [show, load, WindowSource("/api/ps", of_running), show._replace(read=in_the_cloud)]
 
     def streams(self, body: Mapping[str, Any], route: Route) -> bool:
         return body.get("stream") is not False
@@ -184,6 +196,12 @@ class JsonLines:
 
     def frame(self, event: Any) -> bytes:
         return jsonio.dumps(event).lstrip() + b"\n"
+
+
+def _trained_length(shown: Any) -> int | None:
+    facts = field_of(shown, "model_info")
+    length = field_of(facts, f"{field_of(facts, 'general.architecture')}.context_length")
+    return length if type(length) is int else None
 
 
 def _without_calls(response: Json, hidden: Container[str]) -> Json:

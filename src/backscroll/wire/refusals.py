@@ -6,7 +6,9 @@ from backscroll.wire.blocks import field_of
 from backscroll.wire.stops import is_empty_overflow
 from backscroll.wire.wordings import Refusal, is_throttling, over_a_minute, refusal_in, states_overflow
 
-__all__ = ["Refusal", "StreamRefusedError", "classify", "error_in"]
+__all__ = ["Refusal", "StreamRefusedError", "classify", "error_in", "rejection_status"]
+# The statuses with which a server refuses a request for what it holds.
+_REJECTIONS = (400, 413, 422)
 
 
 class StreamRefusedError(Exception):
@@ -40,8 +42,25 @@ def error_in(event: Any) -> Any:
     return field_of(event, "error") or field_of(field_of(event, "response"), "error")
 
 
-def _status(error: Any) -> Any:
-    return field_of(error, "status_code") or field_of(field_of(error, "response"), "status_code")
+def rejection_status(error: Any) -> int | None:
+    """The status of an error that blames the request itself, for whatever reason. None for any other error."""
+    status = _status(error)
+    return status if status in _REJECTIONS and not is_throttling(_words(error)) else None
+
+
+def _status(error: Any) -> int | None:
+    """Each SDK has its own place for the status, and an error inside a stream has only a code or a type."""
+    for each in (error, getattr(error, "__cause__", None)):  # Frameworks raise errors of their own from the SDK's.
+        response, body = field_of(each, "response"), field_of(each, "body") or each
+        inner = field_of(body, "error") or field_of(response, "Error") or body
+        for holder in (each, response, field_of(response, "ResponseMetadata"), inner):
+            for name in ("status_code", "HTTPStatusCode", "status", "code"):
+                if type(status := field_of(holder, name)) is int and 400 <= status < 600:
+                    return status
+        kind = str(field_of(inner, "type") or field_of(inner, "Code")).lower()
+        if kind in ("invalid_request_error", "validationexception") or field_of(inner, "validationException"):
+            return 400
+    return None
 
 
 def _words(error: Any) -> str:

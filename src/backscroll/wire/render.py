@@ -28,7 +28,7 @@ from backscroll.wire.request import Request
 from backscroll.wire.tools import as_offered, with_definitions, with_references
 from backscroll.wire.turns import keep_turns
 
-RENDERING = 2
+RENDERING = 3
 
 
 class Sent(NamedTuple):

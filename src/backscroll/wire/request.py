@@ -44,6 +44,12 @@ class Request:
         return self.wire.allowance(self.fields)
 
     @property
+    def held_prompt(self) -> str:
+        """A digest of `Wire.held_prompt`, or "" if there is none."""
+        named = self.wire.held_prompt(self.fields, self.model)
+        return digest_of(jsonio.dumps(named))[:8].hex() if named else ""
+
+    @property
     def preamble(self) -> list[Any]:
         """All that the model reads before the history: the system prompt, the tools and any output schema."""
         return [*(self.fields[key] for key in self.wire.preamble_keys if self.fields.get(key)), *self.leading]

@@ -195,6 +195,9 @@ class Responses(OpenAICaching):
     def held_by_provider(self, fields: Json) -> bool:
         return bool(fields.get("previous_response_id") or fields.get("conversation"))
 
+    def held_prompt(self, fields: Json, model: str) -> Any:
+        return fields.get("prompt")
+
     def has_no_history(self, body: Mapping[str, Any]) -> bool:
         # A prompt that the provider stores can be the whole request.
         return bool(body.get("prompt")) and not body.get("input")

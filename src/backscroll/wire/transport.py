@@ -66,8 +66,8 @@ class Transport(ABC):
         """Whether a request on one of the routes is whole without any history, and so goes out untouched."""
         return False
 
-    def window_sources(self, model: str) -> list[WindowSource]:
-        """Where to ask a server for a model's window, in order."""
+    def window_sources(self, model: str, stated: int | None = None) -> list[WindowSource]:
+        """Where to ask a server for a model's window, in order. `stated` is the one that the request asks for."""
         return []
 
     # Streams.

@@ -145,7 +145,7 @@ class TypedWire(Wire):
             return base + path.removeprefix(b"/v1")
         return base + path
 
-    def window_sources(self, model: str) -> list[WindowSource]:
+    def window_sources(self, model: str, stated: int | None = None) -> list[WindowSource]:
         def listed(answer: Any) -> int | None:
             data = field_of(answer, "data")
             models = [each for each in data if field_of(each, "id") == model] if isinstance(data, list) else []

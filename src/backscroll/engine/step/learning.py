@@ -8,8 +8,8 @@ from typing import Any
 from backscroll.core.draft import Draft
 from backscroll.core.entries import PartRef
 from backscroll.core.refused import SHRINK, Refused, suspects
-from backscroll.engine.state.budget import Budget
 from backscroll.engine.state.journal import Journal
+from backscroll.engine.state.window import Budget
 from backscroll.errors import CannotFitError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.log import Batch, Log
@@ -61,6 +61,8 @@ class Retry:
     learned: Json
     calibration: Calibration | None = None
     for_now: Json = field(default_factory=dict)  # Limits that hold for this call, but are too doubtful to be stored.
+    first_step: int = 0  # The call's first request, and the limits that were known before it was refused.
+    known: Json = field(default_factory=dict)
 
 
 def guessed_in(draft: Draft, charges: Mapping[Key, int]) -> list[Guessed]:
@@ -174,8 +176,13 @@ def record_usage(journal: Journal, measure: Measure, usage: Usage) -> None:
 
     def add(batch: Batch) -> None:
         nonlocal truncated
-        report, truncated = _report(measure, usage, log)
+        unseen = _unseen(measure, usage)
+        sent = usage._replace(request=max(0, usage.size - unseen)) if unseen else usage
+        report, truncated = _report(measure, sent, log)
         if measure.step and measure.step <= log.seq:
+            if unseen is not None and unseen != measure.budget.unseen:
+                held = {"held_prompt": measure.budget.held_prompt, "unseen": unseen}
+                batch.add("limit", measure.tip, {"model": measure.model, **held})
             batch.add("usage", measure.tip, encode_report(report))
             if usage.full and usage.size:
                 window = max(usage.size + usage.output, log.learned[measure.model].accepted)
@@ -194,6 +201,14 @@ def record_usage(journal: Journal, measure: Measure, usage: Usage) -> None:
     journal.emit(
         {"type": "usage", "model": measure.model, "counted": measure.used, **tokens, "output_tokens": usage.output}
     )
+
+
+def _unseen(measure: Measure, usage: Usage) -> int | None:
+    """The tokens of a prompt that the provider holds. The first usage that includes it shows them."""
+    budget = measure.budget
+    if budget.held_prompt and budget.unseen is None and usage.size:
+        return max(0, usage.size - measure.used)
+    return budget.unseen
 
 
 def _report(measure: Measure, usage: Usage, log: Log) -> tuple[Report, bool]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from backscroll import jsonio
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry
-from backscroll.engine.state.budget import Budget, Preamble
+from backscroll.engine.state.budget import Preamble
+from backscroll.engine.state.window import Budget
 from backscroll.log.commit import Described
 from backscroll.log.matching import Match
 from backscroll.log.records import Step

@@ -2,8 +2,9 @@
 
 from backscroll.core.draft import Limits
 from backscroll.engine.options import Hints
-from backscroll.engine.state.budget import Budget, Preamble, budget_for, limits_for, recall_for
+from backscroll.engine.state.budget import Preamble, limits_for, recall_for
 from backscroll.engine.state.open_log import OpenLog
+from backscroll.engine.state.window import Budget, budget_for
 from backscroll.engine.step.learning import Retry
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
@@ -40,7 +41,7 @@ class Sizing:
 
     def widen(self) -> bool:
         """Widen the limits that are not certain, and say whether there were any."""
-        if self._retry and self._retry.refused.cause in ("tokens", "bytes", "images"):
+        if self._retry and self._retry.refused.cause in ("tokens", "bytes", "images", "unknown"):
             return False
         if self._trusts_learned and not self._learned().keys().isdisjoint(SIZES):
             self._trusts_learned = False
