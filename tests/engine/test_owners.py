@@ -74,11 +74,42 @@ def test_of_two_owners_who_open_a_new_id_only_the_first_to_write_gets_it(open_ch
             act()
 
 
-def test_a_conversation_from_before_owners_joins_the_first_who_continues_it(people):
+def test_a_conversation_without_an_owner_gets_one_only_by_being_assigned(people):
     assert "5555" in tool(people, "n1", None, "history_search", query="locker", mode="ranked")
-    say(people, "n1", "cat", "I have signed in.")
-    with Store(people) as store:
-        assert [hit.conversation for hit in store.search("locker", owner="cat")] == ["n1"]
+    say(people, "helper", None, "The locker is blue.", parent="n1")
+    with pytest.raises(InvalidRequestError, match=r"has no owner.*Store\.assign"):
+        say(people, "n1", "cat", "I have signed in.")
+    with Store(people) as store, Conversation("n1", store=people) as still_open:
+        store.assign("n1", owner="cat")
+        store.assign("n1", owner="cat")
+        assert {hit.conversation for hit in store.search("locker", owner="cat")} == {"n1", "helper"}
+        with pytest.raises(InvalidRequestError, match="another owner"):
+            store.assign("n1", owner="bob")
+        with pytest.raises(NotFoundError):
+            store.assign("n9", owner="bob")
+        with pytest.raises(InvalidRequestError, match="belongs to an owner"):
+            still_open.add(h.user("Anyone there?"))
+    assert "5555" in say(people, "n1", "cat", "I have signed in.")
+
+
+def test_a_missing_user_id_never_means_everyone(store):
+    say(store, "a1", "ann", "My locker code is 4711.")
+    with Store(store) as opened:
+        for act in (
+            lambda: opened.conversations(owner=None),
+            lambda: opened.search("locker", owner=None),
+            lambda: opened.delete("a1", owner=None),
+            lambda: opened.delete(None, owner="ann"),
+            lambda: opened.profile(owner=None),
+            lambda: opened.assign("a1", owner=None),
+        ):
+            with pytest.raises(InvalidRequestError):
+                act()
+        assert len(opened.conversations()) == 1
+    # Where a conversation is opened, None means that it has no owner, so it reaches nobody's and nobody reaches it.
+    assert "4711" not in say(store, "n1", lambda _: None, "What is my locker code?")
+    with pytest.raises(InvalidRequestError, match="belongs to an owner"):
+        say(store, "a1", lambda _: None, "Hello.")
 
 
 def test_a_handle_reaches_only_its_own_owner(people):

@@ -57,9 +57,8 @@ def add(store, name):
     store.append(name, None, [record(1)], {b"x": name.encode() * 1000})
 
 
-@pytest.mark.parametrize("fork", [os.fork, fork_in_c], ids=["python", "c"])
 @pytest.mark.parametrize("inherits", [True, False])
-def test_a_child_goes_on_after_its_parent_has_closed(inherits, fork, any_store):
+def test_a_child_goes_on_after_its_parent_has_closed(inherits, any_store):
     add(parent := open_store(any_store), "parent")
 
     def steps():
@@ -67,7 +66,7 @@ def test_a_child_goes_on_after_its_parent_has_closed(inherits, fork, any_store):
         yield
         add(store, "late")
 
-    (child := Child(steps, fork)).advance()
+    (child := Child(steps)).advance()
     parent.close()
     with opened(any_store) as store:
         add(store, "next")
@@ -129,21 +128,21 @@ def test_a_child_gets_a_whole_copy_of_a_store_in_memory():
         assert [each.name for each in store.conversations()] == ["whole"]
 
 
-def test_a_connection_that_slipped_past_the_hooks_and_is_out_of_date_is_refused(store):
-    add(parent := open_store(store), "parent")
+def test_a_store_that_was_open_at_a_fork_without_hooks_is_refused(any_store):
+    add(parent := open_store(any_store), "parent")
 
     def steps():
-        with pytest.raises(StoreError, match="only after the fork"):
-            add(parent, "child")
+        for use in (lambda: add(parent, "child"), lambda: open_store(any_store)):
+            with pytest.raises(StoreError, match="only after the fork"):
+                use()
         parent.close()
         yield from ()
 
-    child = Child(steps, fork_in_c)
+    Child(steps, fork_in_c).finish()
+    add(parent, "later")
     parent.close()
-    with opened(store) as later:
-        add(later, "later")
-        child.finish()
-    assert names(store) == ["later", "parent"]
+    Child(lambda: add(open_store(any_store), "lazy") or (), fork_in_c).finish()
+    assert names(any_store) == ["later", "lazy", "parent"]
 
 
 def test_a_fork_lets_the_threads_of_a_closed_pool_end(postgres_url, monkeypatch):

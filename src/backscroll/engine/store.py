@@ -12,13 +12,17 @@ from backscroll.log.names import check_id, check_owner
 from backscroll.search import dates
 from backscroll.search.scope import Scope
 from backscroll.search.search import Query, search
-from backscroll.store import open_store, owner_pins
+from backscroll.store import open_store, owner_pins, profile
 from backscroll.store.base import Listing
+from backscroll.store.profile import Fact
 from backscroll.telemetry.events import logger
 from backscroll.upkeep import lifecycle
+from backscroll.upkeep.subagents import SubAgents
 
 # An owner's pins go into every request of theirs, whatever its window.
 _MOST_PINNED_CHARS = 8_000
+# The default of an argument that may be left out. None is refused, since it is what a missing user id looks like.
+_ANY: Any = ...
 
 
 class StoredConversation(NamedTuple):
@@ -60,7 +64,7 @@ class Store:
         config = configure(Options(store=store, embedder=embedder, settings=settings))
         self._store, self._embedder = open_store(config.settings.store), config.embedder
 
-    def conversations(self, *, owner: str | None = None) -> list[StoredConversation]:
+    def conversations(self, *, owner: str = _ANY) -> list[StoredConversation]:
         """One owner's conversations, or everyone's. The most recently written comes first."""
         return [
             StoredConversation(each.name, each.owner, _moment(each.created), _moment(each.updated))
@@ -71,7 +75,7 @@ class Store:
         self,
         query: str,
         *,
-        owner: str | None = None,
+        owner: str = _ANY,
         mode: str = "ranked",
         since: datetime | str | None = None,
         until: datetime | str | None = None,
@@ -105,18 +109,27 @@ class Store:
         check_owner(owner)
         return owner_pins.read(self._store, owner)
 
-    def delete(self, id: str | None = None, *, owner: str | None = None) -> None:
+    def profile(self, *, owner: str) -> list[Fact]:
+        """What the model chose to remember of an owner's words, the oldest first: `topic`, `quote`, `ref`, `time`."""
+        check_owner(owner)
+        return profile.read(self._store, owner)
+
+    def assign(self, id: str, *, owner: str) -> None:
+        """Give an owner to a conversation that has none, and to its sub-agents."""
+        check_id(id)
+        check_owner(owner)
+        self._store.assign([self._store.get(id), *SubAgents.under(self._store, [id]).of(id)], owner)
+
+    def delete(self, id: str = _ANY, *, owner: str = _ANY) -> None:
         """Delete one conversation with its sub-agents, or all that an owner has, their pins included.
 
         Given both, it deletes the conversation only if it is that owner's.
         """
-        if id is None and owner is None:
+        if id is _ANY and owner is _ANY:
             raise InvalidRequestError("give the id of a conversation, or an owner")
-        if id is not None:
+        if id is not _ANY:
             check_id(id)
-        if owner is not None:
-            check_owner(owner)
-        if failures := lifecycle.remove(self._store, [id] if id else [], owner=owner).failures:
+        if failures := lifecycle.remove(self._store, [] if id is _ANY else [id], owner=_given(owner)).failures:
             raise StoreError("; ".join(failures))
 
     def close(self) -> None:
@@ -125,6 +138,7 @@ class Store:
 
     aconversations, asearch, adelete = on_a_thread(conversations), on_a_thread(search), on_a_thread(delete)
     apin, aunpin, apins, aclose = on_a_thread(pin), on_a_thread(unpin), on_a_thread(pins), on_a_thread(close)
+    aprofile, aassign = on_a_thread(profile), on_a_thread(assign)
 
     def __enter__(self) -> Self:
         return self
@@ -138,11 +152,17 @@ class Store:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    def _listings(self, owner: str | None) -> list[Listing]:
-        if owner is None:
-            return self._store.conversations()
-        check_owner(owner)
-        return self._store.owned_by(owner)
+    def _listings(self, owner: str) -> list[Listing]:
+        return self._store.owned_by(owner) if _given(owner) else self._store.conversations()
+
+
+def _given(owner: str) -> str | None:
+    if owner is _ANY:
+        return None
+    if owner is None:
+        raise InvalidRequestError("owner is None, as a missing user id is; to mean every owner, leave the argument out")
+    check_owner(owner)
+    return owner
 
 
 def _moment(time: float) -> datetime:

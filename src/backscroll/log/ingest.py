@@ -11,19 +11,27 @@ from backscroll.core.policy import Policy
 from backscroll.errors import InvalidRequestError
 from backscroll.log import items
 from backscroll.log.branch import sent_at
+from backscroll.log.carrying_on import carries_on
 from backscroll.log.log import Batch, Log
 from backscroll.log.matching import Match
 from backscroll.log.records import Header, encode_header
 from backscroll.log.redaction import Redact, redact_item
+from backscroll.telemetry.events import warning
 from backscroll.wire.blocks import field_of
 from backscroll.wire.identity import digest_of
 from backscroll.wire.request import MAX_ITEM_BYTES, Request
+
+_UNRELATED = warning(
+    "history.unrelated",
+    "this history has nothing of the last one under this id, so it starts without that one's pins, state and recall",
+    advice="Give each history an id of its own. If you compact a history yourself, keep its last round as it was.",
+)
 
 
 class Branching(Enum):
     """What happens when a history differs from the stored one."""
 
-    INHERITS = auto()  # It branches, and if it is wholly new it takes over the charter and recall of the last.
+    INHERITS = auto()  # It branches, and if the client compacted it takes over the pins, charter and recall.
     STARTS_AFRESH = auto()  # It branches, and takes over nothing.
     NEVER = auto()  # It belongs in another conversation.
 
@@ -47,6 +55,7 @@ class Arrival:
     match: Match
     batch: Batch
     entries: list[Entry] = field(default_factory=list)
+    warnings: list[jsonio.Json] = field(default_factory=list)
 
     @property
     def tip(self) -> int:
@@ -74,7 +83,22 @@ def ingest(match: Match, log: Log, reading: Reading, branching: Branching) -> Ar
     if branching is Branching.NEVER and leaves_line(match, log):
         raise DivergedError
     batch = log.batch()
-    return _new_entries(Arrival(_fed_back(match, log, batch) or match, batch), log, reading, branching)
+    match = _fed_back(match, log, batch) or match
+    if log.is_held and _replaces_history(match, log):
+        raise InvalidRequestError(
+            f"conversation {log.name!r} holds its history, and this request would replace it. Give a new message to "
+            "add() and send a request without messages, or send the whole of history() with the message at its end"
+        )
+    return _new_entries(Arrival(match, batch), log, reading, branching)
+
+
+def _replaces_history(match: Match, log: Log) -> bool:
+    """Whether a request neither continues the stored history nor shares any of the model's work with it."""
+    tree, request = log.tree, match.request
+    if request.uses_stored or tree.descends(match.tip, log.head) or tree.has_model_turn(match.tip):
+        return False
+    # A request that repeats all up to the model's first turn and then has another is a retry of that turn.
+    return not (match.tip and match.index < len(request.items) and _is_reply(match))
 
 
 def add_items(request: Request, log: Log, batch: Batch, reading: Reading, at: float | None) -> int:
@@ -116,7 +140,7 @@ def _new_entries(
         if forks and not parent and request.opens_apart:  # The same work goes on, without its opening.
             header = header._replace(pinned=tree.pins[log.head])
         elif forks and branching:
-            header = _at_fork(header, log, match.tip, digests, inherits=branching is Branching.INHERITS)
+            header = _at_fork(header, log, arrival, digests, may_inherit=branching is Branching.INHERITS)
         batch.add("entry", parent, encode_header(header), digest, at)
         parent, role, entry.step = entry.number, entry.role, step
     return arrival
@@ -138,9 +162,9 @@ def _last_entry(arrival: Arrival, log: Log) -> Entry | None:
     return next(log.entries([arrival.tip])) if log.tree.role(arrival.tip) == "model" else None
 
 
-def _at_fork(header: Header, log: Log, parent: int, digests: list[bytes], *, inherits: bool) -> Header:
+def _at_fork(header: Header, log: Log, arrival: Arrival, digests: list[bytes], *, may_inherit: bool) -> Header:
     """Tell an edit, which keeps pins and state, from a rewind, which does not, and from a replaced history."""
-    tree, head = log.tree, log.head
+    tree, head, parent = log.tree, log.head, arrival.match.tip
     if not head or not tree.descends(head, parent):
         return header
     line = tree.path(head)[tree.depths[parent] :]
@@ -154,8 +178,10 @@ def _at_fork(header: Header, log: Log, parent: int, digests: list[bytes], *, inh
     had_work = tree.has_model_turn(head)
     # A new first reply is a retry, unless the shared opening is how this client starts a compacted history.
     retries = parent and header.role == "model" and not any(number in tree.inherits for number in tree.path(parent))
-    if inherits and had_work and not shares_work and not retries:
-        return header._replace(inherits=head, pinned=tree.pins[head])
+    if may_inherit and had_work and not shares_work and not retries:
+        if carries_on(arrival.match, log):
+            return header._replace(inherits=head, pinned=tree.pins[head])
+        arrival.warnings.append(_UNRELATED)
     return header if had_work else header._replace(pinned=tree.pins[head])
 
 

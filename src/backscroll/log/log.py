@@ -83,10 +83,14 @@ class Log(snapshot.Outline):
         return self
 
     def check_owner(self, found: Listing | None) -> None:
-        """A conversation that has no owner yet becomes the first owner's who writes to it."""
-        if self.belonging and found and found.owner not in (None, self.belonging.owner):
-            whose = "another owner" if self.belonging.owner else "an owner, so it must be opened with that owner"
-            raise InvalidRequestError(f"conversation {self.name!r} belongs to {whose}")
+        if not (self.belonging and found) or found.owner == self.belonging.owner:
+            return
+        if found.owner is None:
+            raise InvalidRequestError(
+                f"conversation {self.name!r} has no owner, so it cannot be opened with one; Store.assign gives it one"
+            )
+        whose = "another owner" if self.belonging.owner else "an owner, so it must be opened with that owner"
+        raise InvalidRequestError(f"conversation {self.name!r} belongs to {whose}")
 
     @property
     def owner(self) -> str | None:
@@ -122,9 +126,7 @@ class Log(snapshot.Outline):
         if records:
             blobs = staged.blobs | batch.blobs if staged else batch.blobs
             wanted = Belonging(self.owner, self.parent)
-            claim = Belonging(
-                *(None if had else each for had, each in zip(self._stored_belonging, wanted, strict=True))
-            )
+            claim = NOBODY if self.secret and wanted == self._stored_belonging else wanted
             self.secret = self.store.append(self.name, self.secret, records, blobs, claim)
             self._index(batch.records)
             self.stored, self._stored_belonging = (self.seq, len(self.tree)), wanted

@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from backscroll.core.text import one_line
-from backscroll.errors import NotFoundError, StoreError
+from backscroll.errors import InvalidRequestError, NotFoundError, StoreError
 from backscroll.store.compression import compress, decompress
 from backscroll.store.full_text import FullText, rows_of, scope_of
 from backscroll.store.schema import MIGRATIONS
 from backscroll.store.sql import Sql
+from backscroll.telemetry.events import logger
 
 T = TypeVar("T")
 
@@ -139,14 +140,24 @@ class Database(ABC):
             )
         return version == len(MIGRATIONS)
 
-    def migrate(self, sql: Sql) -> None:
-        """Bring the tables up to date, inside a transaction that shuts other migrators out."""
+    def migrate(self) -> None:
+        """Bring the tables up to date in one transaction."""
+        if 0 < (found := self.transact(self._migrate)) < len(MIGRATIONS):
+            logger.warning(
+                "store.upgraded: %s was upgraded from format %d to %d. Earlier releases of Backscroll can no longer "
+                "open it, so stop any that still use it.",
+                *(self.location, found, len(MIGRATIONS)),
+            )
+
+    def _migrate(self, sql: Sql) -> int:
+        """The result is the format that the store had. The transaction must shut other migrators out."""
         sql.execute("CREATE TABLE IF NOT EXISTS backscroll_format (version BIGINT NOT NULL)")
         self.check_version(version := format_of(sql))
         for number, statements in enumerate(MIGRATIONS[version:], version + 1):
             for statement in filter(None, (each.format_map(self.spelling) for each in statements)):
                 sql.execute(statement)
             sql.execute("INSERT INTO backscroll_format VALUES (?)", (number,))
+        return version
 
     def conversations(self, prefix: str = "") -> list[Listing]:
         """Those whose names begin with `prefix`, the most recently written first."""
@@ -227,8 +238,8 @@ class Database(ABC):
     ) -> str:
         """Write all or nothing, if the records continue the log. `secret` is None for a new conversation.
 
-        A blob that no record names must come before the blob that refers to it. `claim` gives the conversation
-        an owner or a parent that it lacks.
+        A blob that no record names must come before the blob that refers to it. `claim` says whose a new conversation
+        is, and can give an old one a parent.
         """
         first, last = records[0].seq, records[-1].seq
         packed = [(digest, seq, compress(blobs[digest])) for digest, seq in _first_uses(records, blobs)]
@@ -243,13 +254,14 @@ class Database(ABC):
                 key = _advance(sql, token, first - 1, last, keeps)
             else:
                 # Records older than their conversation are taken for copies from another, which are not billed.
-                key = self._create(sql, name, token, last, created=records[0].time)
+                key = self._create(sql, name, token, last, claim, created=records[0].time)
             if key is None:
                 # A commit whose answer was lost may have gone through. Its records carry their own times.
                 if repeated and _records(sql, token, first - 1, last) == list(records):
                     return
                 raise ConflictError
-            self._claim(sql, key, claim)
+            if secret and claim.parent:
+                sql.execute("UPDATE backscroll_conversations SET parent = ? WHERE id = ?", (claim.parent, key))
             if packed:
                 sql.executemany(
                     "INSERT INTO backscroll_blobs VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
@@ -260,13 +272,23 @@ class Database(ABC):
         self.transact(write, name)
         return token
 
-    def _claim(self, sql: Sql, key: int, claim: Belonging) -> None:
-        if claim.parent:
-            sql.execute("UPDATE backscroll_conversations SET parent = ? WHERE id = ?", (claim.parent, key))
-        if claim.owner:
-            self.drop_index(sql, key, None)  # Its words are indexed again, among the owner's.
-            query = "UPDATE backscroll_conversations SET owner = ?, indexed = 0, indexed_seq = 0 WHERE id = ?"
-            sql.execute(query, (claim.owner, key))
+    def assign(self, listings: Sequence[Listing], owner: str) -> None:
+        """Give an owner to all of these conversations, or to none if one has another."""
+
+        def give(sql: Sql) -> None:
+            for each in listings:
+                query = "UPDATE backscroll_conversations SET seq = seq WHERE secret = ? RETURNING owner"
+                for (had,) in sql.execute(query, (each.secret,)).fetchall():
+                    if had is None:
+                        self.drop_index(sql, each.key, None)  # Its words are indexed again, among the owner's.
+                        sql.execute(
+                            "UPDATE backscroll_conversations SET owner = ?, indexed = 0, indexed_seq = 0 WHERE id = ?",
+                            (owner, each.key),
+                        )
+                    elif had != owner:
+                        raise InvalidRequestError(f"conversation {each.name!r} belongs to another owner")
+
+        self.transact(give)
 
     def drop_index(self, sql: Sql, key: int, owner: str | None) -> None:
         if sql.execute("SELECT 1 FROM backscroll_entries WHERE id BETWEEN ? AND ? LIMIT 1", rows_of(key)).fetchall():
@@ -293,11 +315,10 @@ class Database(ABC):
         token = new_secret()
 
         def copy(sql: Sql) -> None:
-            if (key := self._create(sql, name, token, until, created=time.time())) is None:
+            if (key := self._create(sql, name, token, until, claim, created=time.time())) is None:
                 if sql.execute(f"{_LISTINGS} WHERE secret = ?", (token,)).fetchall():
                     return
                 raise ConflictError
-            self._claim(sql, key, claim)
             for table, columns in (
                 ("blobs", "digest, seq, data"),
                 ("records", "seq, kind, anchor, digest, body, time"),
@@ -343,8 +364,10 @@ class Database(ABC):
             with self.writing() as sql:
                 sql.execute(f"DELETE FROM {table} WHERE {_UNOWNED}")
 
-    def _create(self, sql: Sql, name: str, secret: str, seq: int, *, created: float) -> int | None:
-        return create_conversation(sql, Listing(name, secret, seq, created, time.time(), self.temporary))
+    def _create(
+        self, sql: Sql, name: str, secret: str, seq: int, belonging: Belonging, *, created: float
+    ) -> int | None:
+        return create_conversation(sql, Listing(name, secret, seq, created, time.time(), self.temporary, *belonging))
 
 
 def format_of(sql: Sql) -> int:

@@ -148,12 +148,11 @@ class PostgresStore(Database):
                     return
             elif not create:
                 raise StoreError(f"there is no store at {self.location}")
+        self.migrate()
 
-        def migrate(sql: Sql) -> None:
-            sql.execute("SELECT pg_advisory_xact_lock(?)", (_MIGRATION_LOCK,))
-            self.migrate(sql)
-
-        self.transact(migrate)
+    def _migrate(self, sql: Sql) -> int:
+        sql.execute("SELECT pg_advisory_xact_lock(?)", (_MIGRATION_LOCK,))
+        return super()._migrate(sql)
 
 
 def _file_of(connection: Connection, table: str) -> object:

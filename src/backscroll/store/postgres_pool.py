@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import ctypes
 import math
 import os
 import re
@@ -63,7 +62,7 @@ class Pool:
         self._lock = threading.Lock()
         self._users: set[int] = set()
         self._pool: ConnectionPool[Connection] | None = None
-        self._process = os.getpid()
+        self._process = os.getpid()  # The one that connected.
         self._reached = False
         self.closed_at = -math.inf
         self._outage = Patience()
@@ -71,42 +70,31 @@ class Pool:
         after_fork(self, Pool._forget)
 
     def join(self, user: object, *, patient: bool) -> None:
-        self._notice_fork()
         if not self._reached:
             self._reach(time.monotonic() + PATIENCE * patient)
         with self._lock:
             self._users.add(id(user))
 
     def leave(self, user: object) -> None:
-        self._notice_fork()
         with self._lock:
             self._users.discard(id(user))
             if not self._users:
                 self.close()
 
     def close(self) -> None:
-        self._notice_fork()
-        pool, self._pool = self._pool, None
-        if pool:
+        if self._process == os.getpid() and (pool := self._pool):
+            self._pool = None
             pool.close()
             self.closed_at = time.monotonic()
 
     def _forget(self) -> None:
         """After a fork, the parent's connections must be neither used nor closed, and its threads are gone."""
         if self._pool:
-            # An extra reference keeps Python from finalising the pool, which would wait for those threads.
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._pool))
+            _inherited.append(self._pool)
         self._pool, self._lock, self._lock_waits = None, threading.Lock(), LRUCache(_LOCK_SUBJECTS)
-        self._process = os.getpid()
-
-    def _notice_fork(self) -> None:
-        """A server that forks in C, as uWSGI does, may have run none of Python's hooks."""
-        if self._process != os.getpid():
-            self._forget()
 
     def lock_wait(self, subject: str) -> Patience:
         """The wait that is shared by all who need this subject's locks."""
-        self._notice_fork()
         with self._lock:
             return self._lock_waits.setdefault(subject, Patience(longest_pause=0.5))
 
@@ -137,8 +125,13 @@ class Pool:
                 time.sleep(0 if was_up else _ATTEMPT / 4)
 
     def _borrow(self, begin: str) -> tuple[ConnectionPool[Connection], Connection]:
-        self._notice_fork()
+        if self._pool and self._process != os.getpid():
+            raise StoreError(
+                f"{self.location} was open when this process was forked without Python's fork hooks, so its connections"
+                " are the parent's; open it only after the fork (in uWSGI, set lazy-apps)"
+            )
         with self._lock:
+            self._process = os.getpid()
             if not self._users:
                 raise StoreError(f"{self.location} is closed")
             # The pool backs off for ever longer. Making it give up early lets each new request try at once.
@@ -186,6 +179,7 @@ class Pool:
 
 
 _pools: dict[str, Pool] = {}
+_inherited: list[ConnectionPool[Connection]] = []  # Kept, so that Python does not finalise them.
 
 
 def pool_for(url: str) -> Pool:

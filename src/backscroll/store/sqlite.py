@@ -7,7 +7,7 @@ import sqlite3
 import time
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from backscroll.store.sqlite_connection import MEMORY as MEMORY
 from backscroll.store.sqlite_connection import SharedConnection
 
 LOCK_TIMEOUT = 5.0
+_OLDEST_SQLITE = (3, 35)  # The first with RETURNING.
 _PAGES_AT_ONCE = 2_000
 _REBUILT_IN_A_BLINK = 4_000_000
 
@@ -44,6 +45,7 @@ class SqliteStore(Database):
     }
 
     def __init__(self, path: str, *, create: bool = True) -> None:
+        _check_library()
         self.location = path if path == MEMORY else os.path.abspath(os.path.expanduser(path))
         self.address = self.location
         if path != MEMORY:
@@ -154,11 +156,25 @@ class SqliteStore(Database):
                     return
             elif tables and not create:
                 raise StoreError(f"there is no store at {self.location}: it is another program's database")
+            if not tables and self.location != MEMORY:  # It was made beforehand, as by `touch`.
+                with suppress(OSError):  # Only the file's owner may change its mode.
+                    os.chmod(self.location, 0o600)
             sql.execute("PRAGMA auto_vacuum = INCREMENTAL")
             sql.execute("PRAGMA journal_mode = WAL")
-        with self.writing() as sql:
-            self.migrate(sql)
-            self._shared.note_log_index()
+        self.migrate()
+
+
+@functools.cache
+def _check_library() -> None:
+    """Python uses the system's SQLite, and its own errors would not say that this is too old."""
+    with closing(sqlite3.connect(MEMORY)) as connection:
+        has_search = ("ENABLE_FTS5",) in connection.execute("PRAGMA compile_options").fetchall()
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not has_search:
+        raise StoreError(
+            f"Backscroll needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later with FTS5, and this Python has "
+            f"{sqlite3.sqlite_version}{'' if has_search else ' without it'}; use a Python that brings a newer one, as "
+            "uv's and conda's do"
+        )
 
 
 def _connect(path: str) -> sqlite3.Connection:

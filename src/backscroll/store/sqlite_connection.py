@@ -4,13 +4,14 @@ SQLite remembers, for the whole process, which file locks it holds. A forked chi
 locks. Even a connection that the child opens itself then works without them, and other processes delete the
 write-ahead log from under it. So just before a fork we wait until no thread is using a connection, and close them
 all. The parent and the child each connect again when they next need to.
+
+A server that forks in C, as uWSGI does, runs none of Python's hooks. Its children refuse a file that was open then.
 """
 
 import os
 import sqlite3
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
 
 from backscroll.errors import StoreError
 
@@ -24,14 +25,14 @@ class SharedConnection:
         self._path, self._connect = path, connect
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._log_index: int | None = None
+        self._process = os.getpid()  # The one that connected.
         self._closed = False
-        _notice_fork()
         with _registry_lock:
             _registry.add(self)
 
     def acquire(self) -> None:
-        _notice_fork()
+        if self._is_inherited:  # Its lock may be held by a thread that is gone.
+            raise self._forked()
         self._lock.acquire()
 
     def release(self) -> None:
@@ -41,21 +42,16 @@ class SharedConnection:
         if self._connection is None:
             if self._closed:
                 raise StoreError(f"{self._path} is closed")
-            if _unsafe_files and os.path.realpath(self._path) in _unsafe_files:
-                raise StoreError(
-                    f"{self._path} was open when this process was forked without Python's fork hooks, so using it here"
-                    " could damage it; open it only after the fork (in uWSGI, set lazy-apps)"
-                )
+            inherited = {os.path.realpath(each._path) for each in _registry.copy() if each._is_inherited}
+            if inherited and os.path.realpath(self._path) in inherited:
+                raise self._forked()
+            self._process = os.getpid()
             self._connection = self._connect()
-            self.note_log_index()
         return self._connection
 
-    def note_log_index(self) -> None:
-        """Remember which `-shm` file the connection uses. Call it again after turning the write-ahead log on."""
-        self._log_index = self._find_log_index()
-
     def close(self) -> None:
-        _notice_fork()
+        if self._is_inherited:
+            return
         with self._lock:
             self._closed = True
             self._disconnect()
@@ -66,37 +62,23 @@ class SharedConnection:
         if connection:
             connection.close()
 
-    def _find_log_index(self) -> int | None:
-        with suppress(OSError):
-            return os.stat(os.path.realpath(self._path) + "-shm").st_ino
-        return None
+    @property
+    def _is_inherited(self) -> bool:
+        return self._connection is not None and self._process != os.getpid() and self._path != MEMORY
 
-    def _drop_inherited(self) -> None:
-        """Closing it is harmless only if no thread was using it, and its write-ahead log is still the current one."""
-        was_idle, self._lock = self._lock.acquire(blocking=False), threading.RLock()
-        if self._connection is None or (was_idle and self._path == MEMORY):
-            return
-        if was_idle and self._log_index == self._find_log_index():
-            self._disconnect()
-            return
-        import ctypes
-
-        # An extra reference keeps Python from closing it, even when the interpreter exits.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._connection))
-        self._connection = None
-        _unsafe_files.add(os.path.realpath(self._path))
+    def _forked(self) -> StoreError:
+        return StoreError(
+            f"{self._path} was open when this process was forked without Python's fork hooks, so using it here could"
+            " damage it; open it only after the fork (in uWSGI, set lazy-apps)"
+        )
 
 
 _registry: set[SharedConnection] = set()
 _registry_lock = threading.RLock()
 _held_for_fork: list[SharedConnection] = []
-_unsafe_files: set[str] = set()
-_process = os.getpid()
-_recovering: dict[int, AbstractContextManager[object]] = {}  # A lock for each process, so that none is inherited.
 
 
 def _before_fork() -> None:
-    _notice_fork()
     _registry_lock.acquire()
     while not _lock_all():
         _unlock_all()
@@ -107,7 +89,7 @@ def _before_fork() -> None:
 
 def _lock_all() -> bool:
     """It gives up after a while, because the thread that it waits for may need a lock that it has already taken."""
-    for shared in _registry.copy():
+    for shared in [each for each in _registry.copy() if not each._is_inherited]:
         if not shared._lock.acquire(timeout=1):
             return False
         _held_for_fork.append(shared)
@@ -119,24 +101,10 @@ def _unlock_all() -> None:
         _held_for_fork.pop().release()
 
 
-def _after_fork_in_parent() -> None:
+def _after_fork() -> None:
     _unlock_all()
     _registry_lock.release()
 
 
-def _notice_fork() -> None:
-    """Recover in a child. A server that forks in C, as uWSGI does, may have run none of Python's hooks."""
-    global _process, _registry_lock
-    if _process == (process := os.getpid()):
-        return
-    with _recovering.setdefault(process, threading.RLock()):
-        if _process != process:
-            _registry_lock = threading.RLock()
-            _held_for_fork.clear()
-            for shared in _registry.copy():
-                shared._drop_inherited()
-            _process = process
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_notice_fork)
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -15,6 +15,7 @@ from backscroll.log.names import is_found_by_content
 from backscroll.search import dates
 from backscroll.wire import DEFAULT, WIRES
 from backscroll.wire.base import Wire
+from backscroll.wire.blocks import field_of
 from backscroll.wire.request import Request, lacks_history, read_items, read_without_history
 
 _TELLING_ITEMS = 8
@@ -89,7 +90,32 @@ def request_on_stored(position: Position, request: Any, forced: str | None) -> R
         if not log.head or not (log.is_held or not any(request.get(wire.key) for wire in WIRES.values())):
             return None
         stored = [entry.item for entry in log.entries(log.tree.path(log.head)[-_TELLING_ITEMS:])]
-        return read_without_history(request, forced, _known_format(log), stored)
+        parsed = read_without_history(request, forced, _known_format(log), stored)
+        _check_format(log, parsed.wire)
+        return parsed
+
+
+def _check_format(log: Log, wire: Wire) -> None:
+    """Nothing is translated, so what was added in another format can be sent only if this one spells it alike."""
+    tree, step = log.tree, log.step_at(log.head)
+    checked = tree.depths[step.tip] if step and step.wire == wire.name else 0
+    for entry in log.entries([number for number in tree.path(log.head)[checked:] if tree.wire(number) != wire.name]):
+        if not _is_plain_message(entry.item, wire):
+            theirs = tree.wire(entry.number)
+            raise InvalidRequestError(
+                f"conversation {log.name!r} holds {entry.ref} in the {theirs} format, and this request is in the "
+                f"{wire.name} format. Nothing is translated: call a provider that takes {theirs}, or start a new "
+                "conversation and add the history in the new format"
+            )
+
+
+def _is_plain_message(item: Json, wire: Wire) -> bool:
+    content = item.get(wire.content_key)
+    if item.keys() != {"role", wire.content_key} or item["role"] not in ("user", "system", wire.model_role):
+        return False
+    if isinstance(content, list):
+        return all(block == wire.text_block(field_of(block, "text")) for block in content)
+    return isinstance(content, str) and wire.message(content)[wire.content_key] == content
 
 
 def _known_format(log: Log) -> str | None:
