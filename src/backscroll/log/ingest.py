@@ -116,12 +116,16 @@ def _new_entries(
     """`branching` is None for items that are added to the stored history."""
     match, batch, request, tree = arrival.match, arrival.batch, arrival.match.request, log.tree
     digests: list[bytes] = []
+    erased = {tree.digest(number): number for number in tree.erased}
     for index in range(match.index, len(request.items)):
         item, digest = match.read(index)
-        entry = _entry(item, arrival, index, log, reading)
+        if digest in erased:  # It has come again at another place, and must not be stored again.
+            entry, blobs = next(log.entries([erased[digest]], media=True)), {}
+        else:
+            entry = _entry(item, arrival, index, log, reading)
+            blobs = items.pack(entry, digest, request.wire)
+            entry.size, entry.unusual = sum(map(len, blobs.values())), jsonio.is_unusual(blobs[digest])
         entry.number = len(tree) + len(digests) + 1
-        blobs = items.pack(entry, digest, request.wire)
-        entry.size, entry.unusual = sum(map(len, blobs.values())), jsonio.is_unusual(blobs[digest])
         if entry.size > MAX_ITEM_BYTES:
             raise InvalidRequestError(
                 f"{request.where(index)} is {entry.size:,} bytes; the limit is {MAX_ITEM_BYTES:,}"
@@ -137,6 +141,8 @@ def _new_entries(
         if forks or (entry.role == "model" and not (entry.joins and role == "model")):
             step = turns = turns + 1
         header = Header(entry.role, request.wire.name, entry.from_user, step, added=branching is None)
+        if entry.erased:
+            header = header._replace(erased=tree.erased[erased[digest]])
         if forks and not parent and request.opens_apart:  # The same work goes on, without its opening.
             header = header._replace(pinned=tree.pins[log.head])
         elif forks and branching:
@@ -194,7 +200,7 @@ def _is_reply(match: Match) -> bool:
 def _fed_back(match: Match, log: Log, batch: Batch) -> Match | None:
     """The match that results from reading a fitted request at the start as the history that it stood for."""
     request, tree, step = match.request, log.tree, log.step_at(log.head)
-    if match.index == len(request.items) or not (log.aliases or (step and step.altered)):
+    if request.uses_stored or match.index == len(request.items) or not (log.aliases or (step and step.altered)):
         return None
     if not tree.has_children(match.tip) and _is_reply(match):
         return None

@@ -74,8 +74,12 @@ class Log(snapshot.Outline):
             is_far_behind = found.seq - self.seq > _SNAPSHOT_EVERY
             if not self.seq and is_far_behind and (outline := snapshot.decode(self.store.snapshot(found.secret))):
                 vars(self).update(vars(outline), _snapshot_seq=outline.seq)
+            records = self.store.records(found.secret, self.seq)
+            if self.seq and any(record.kind == "erasure" for record in records):  # What is known here is out of date.
+                records = self.store.records(found.secret)
+                self._reset()
             self.secret, self._stored_belonging = found.secret, Belonging(found.owner, found.parent)
-            self._index(self._unbroken(self.store.records(found.secret, self.seq)))
+            self._index(self._unbroken(records))
             self.stored = (self.seq, len(self.tree))
             if is_far_behind:
                 self.keep_snapshot()
@@ -171,6 +175,10 @@ class Log(snapshot.Outline):
                 if usage := report.usage:
                     known.written = usage.output
                     known.accepted = max(known.accepted, 0 if report.calibration.doubted or usage.full else usage.size)
+            elif kind == "undo":
+                tree.last_steps[anchor] = jsonio.loads(record.body)
+            elif kind == "erasure":
+                self.last_erasure = record.seq
             elif kind == "head":
                 self.head = anchor
             elif kind == "board":
@@ -277,7 +285,7 @@ class Log(snapshot.Outline):
         role, wire, _ = self.tree.kinds[number]
         entry = items.unpack(packed, payloads, wire, role)
         entry.number, entry.step, entry.unusual = number, self.tree.steps[number], jsonio.is_unusual(data)
-        entry.time = self.tree.times[number]
+        entry.time, entry.erased = self.tree.times[number], number in self.tree.erased
         entry.size = len(data) + sum(map(len, payloads.values())) if payloads else len(data)
         return entry
 

@@ -12,10 +12,13 @@
     alias    A fitted request that came back as a history.
     mirror   A folder that holds step files.
     event    An event, for reports.
+    undo     Retries that failed, so that the next step goes on from the step that it names.
+    response The id that a provider gave a reply. Its digest is a hash of that id, and names no blob.
+    erasure  Text was erased from earlier records, which is the only way in which they ever change.
 
 Stored keys and positions are spelled out here, so that renaming a field elsewhere cannot change the format. A reader
-ignores keys and trailing values that it does not know, which lets a fleet be upgraded one worker at a time. So a new
-field needs a default, and in a record that is stored as a list it goes last.
+ignores keys and trailing values that it does not know. So a new field
+needs a default, and in a record that is stored as a list it goes last.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,6 +45,7 @@ class Header(NamedTuple):
     inherits: int = 0  # The tip of a history that this entry's history replaced.
     pinned: int = 0  # The record of pins and state to start from, instead of the parent's.
     added: bool = False  # It came from `Conversation.add`, and the history goes on from it.
+    erased: str = ""  # If text was erased from it, the identity of what is left. Its digest stays the original's.
 
 
 class Step(NamedTuple):
@@ -76,6 +80,7 @@ class Step(NamedTuple):
     rendering: int = 1  # The version of the rendering rules that made the request; see wire.render.
     cache_ttl: str = "5m"  # Of the breakpoints that we placed.
     tools_left_out: int = 0  # The tokens of the caller's tools that were not sent.
+    own_tools: int = 0  # The tokens of our own tools' definitions, which `tools` includes.
 
     @property
     def marked(self) -> dict[int, list[Marker]]:
@@ -109,9 +114,10 @@ class SummaryNote(NamedTuple):
 _POSITIONS: dict[Any, list[str]] = {
     kind: names.split()
     for kind, names in {
-        Header: "role wire from_user step inherits pinned added",
+        Header: "role wire from_user step inherits pinned added erased",
         Step: "wire model options_blob preamble view markers placed_breakpoints altered window budget used counted "
-        "system tools charter record history trigger thresholds rendering cache_ttl tools_left_out",
+        "system tools charter record history trigger thresholds rendering cache_ttl tools_left_out "
+        "own_tools",
         SummaryNote: "first model input_tokens output_tokens",
         Usage: "input cached written output written_long request full",
         Calibration: "scale counted reported epoch media counted_growth reported_growth doubted",
@@ -127,6 +133,7 @@ _PINNED_KEYS = {
     "requests": "requests",
     "requester": "requester",
     "focus": "focus",
+    "profile": "profile",
 }
 
 
@@ -139,8 +146,11 @@ def from_list(kind: Callable[..., T], stored: Iterable[Any], **others: Any) -> T
 
 
 def encode_header(header: Header) -> list[Any]:
-    """Every entry has one, so the flag at its end is left out unless it is set."""
-    return to_list(header)[: None if header.added else -1]
+    """Every entry has one, so the flags at its end are left out unless they are set."""
+    stored = to_list(header)
+    while len(stored) > _POSITIONS[Header].index("added") and not stored[-1]:
+        stored.pop()
+    return stored
 
 
 def header_of(record: Record) -> Header:

@@ -28,6 +28,7 @@ class Outline:
     step_count: int = 0
     head: int = 0  # The tip of the last request, or the entry that was last added.
     is_held: bool = False  # Entries were added one by one, so the log and not the caller holds the history.
+    last_erasure: int = 0  # Its record. What was decided before it must be written again.
     learned: defaultdict[str, Learned] = field(default_factory=lambda: defaultdict(Learned))  # By model.
     aliases: dict[tuple[int, bytes], int] = field(default_factory=dict)
     mirrors: set[tuple[str, bool]] = field(default_factory=set)  # Folders of step files, and whether each is local.
@@ -45,7 +46,7 @@ def encode(outline: Outline) -> bytes:
     values = [
         _VERSION,
         shape,
-        [outline.seq, outline.step_count, outline.head, outline.is_held],
+        [outline.seq, outline.step_count, outline.head, outline.is_held, outline.last_erasure],
         {model: each.to_json() for model, each in outline.learned.items()},
         [[length, key.hex(), tip] for (length, key), tip in outline.aliases.items()],
         sorted(outline.mirrors),
@@ -63,13 +64,16 @@ def decode(data: bytes | None) -> Outline | None:
     version, *values = jsonio.loads(data[:end])
     if version != _VERSION:
         return None
-    shape, (seq, step_count, head, is_held), learned, aliases, mirrors, summaries, calibrations, hidden = values
+    shape, (seq, step_count, head, is_held, erasure), learned, aliases, mirrors, summaries, calibrations, hidden = (
+        values
+    )
     return Outline(
         seq,
         Tree.unpacked(shape, memoryview(data)[end + 1 :]),
         step_count,
         head,
         is_held,
+        erasure,
         defaultdict(Learned, {model: Learned.from_json(each) for model, each in learned.items()}),
         {(length, bytes.fromhex(key)): tip for length, key, tip in aliases},
         {(folder, is_local) for folder, is_local in mirrors},

@@ -21,6 +21,7 @@ class Tree:
         self.kinds: list[tuple[str, str, bool]] = [("", "", False)]
         self.inherits: dict[int, int] = {}  # By a history's first new entry, the tip of the one that it replaced.
         self.forks: set[int] = set()  # The entries that start a branch.
+        self.erased: dict[int, str] = {}  # Each `Header.erased` that is set.
         self.turn_count = 0
         self._digests = bytearray(DIGEST_BYTES)
         self._first_children = array("i", [0])
@@ -40,6 +41,8 @@ class Tree:
             self._first_children[parent] = number
         if header.inherits:
             self.inherits[number] = header.inherits
+        if header.erased:
+            self.erased[number] = header.erased
         kind = (header.role, header.wire, header.from_user)
         self.kinds.append(self._shared_kinds.setdefault(kind, kind))
         self._digests += digest
@@ -61,6 +64,7 @@ class Tree:
             else:
                 self._first_children[self.parents[number]] = 0
             self.inherits.pop(number, None)
+            self.erased.pop(number, None)
         for column in self._columns:
             del column[size + 1 :]
         del self.kinds[size + 1 :]
@@ -75,13 +79,14 @@ class Tree:
         """The tree as a few JSON values and the bytes of its columns, which `unpacked` reads back at once."""
         codes = {kind: code for code, kind in enumerate(dict.fromkeys(self.kinds))}
         shape = [len(self.parents), self.turn_count, list(codes), list(self.inherits.items()), sorted(self.forks)]
+        shape.append(list(self.erased.items()))
         kinds = bytes(map(codes.__getitem__, self.kinds))
         return shape, b"".join((*self._columns, self._digests, kinds, self._path))
 
     @classmethod
     def unpacked(cls, shape: list[Any], data: memoryview) -> "Tree":
         tree = cls()
-        size, tree.turn_count, kinds, inherits, forks = shape
+        size, tree.turn_count, kinds, inherits, forks, erased = shape
         for column in tree._columns:
             del column[:]
             column.frombytes(data[: size * column.itemsize])
@@ -89,7 +94,7 @@ class Tree:
         tree._digests, data = bytearray(data[: size * DIGEST_BYTES]), data[size * DIGEST_BYTES :]
         tree.kinds = list(map(list(map(tuple, kinds)).__getitem__, data[:size]))
         tree._path.frombytes(data[size:])
-        tree.inherits, tree.forks = dict(inherits), set(forks)
+        tree.inherits, tree.forks, tree.erased = dict(inherits), set(forks), dict(erased)
         tree._other_children = {(tree.parents[number], tree.digest(number)): number for number in forks}
         return tree
 
@@ -113,7 +118,11 @@ class Tree:
         first = self._first_children[parent]
         if first and self._digests.startswith(digest, first * DIGEST_BYTES):
             return first
-        return self._other_children.get((parent, digest), 0)
+        if found := self._other_children.get((parent, digest)):
+            return found
+        # A history that was read from the store has what is left of an erased entry in its place.
+        left = digest.hex()
+        return next((n for n, each in self.erased.items() if each == left and self.parents[n] == parent), 0)
 
     def has_children(self, number: int) -> bool:
         return bool(self._first_children[number])

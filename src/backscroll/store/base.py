@@ -212,6 +212,17 @@ class Database(ABC):
             raise DeletedError
         return found
 
+    def find_response(self, key: bytes) -> tuple[str, Record] | None:
+        """The `response` record with that digest, and its conversation's name. Of copies, it is the newest."""
+        with self.reading() as sql:
+            rows = sql.execute(
+                "SELECT name, r.seq, kind, anchor, digest, body, time FROM backscroll_records AS r"
+                " JOIN backscroll_conversations ON id = conversation WHERE kind = 'response' AND digest = ?"
+                " ORDER BY time DESC, id DESC LIMIT 1",
+                (key,),
+            ).fetchall()
+        return (rows[0][0], Record._make(rows[0][1:])) if rows else None
+
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted, found = list(set(digests)), {}
         for at in range(0, len(wanted), _BATCH):

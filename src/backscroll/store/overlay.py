@@ -30,6 +30,9 @@ class Overlay:
         with _for_good():
             return (self.real.records(base, after, min(until, length)) if self.real else []) + added
 
+    def find_response(self, key: bytes) -> tuple[str, Record] | None:
+        return self.real.find_response(key) if self.real else None
+
     def blobs(self, secret: str, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         wanted = set(digests)
         added = {digest: self._blobs[digest] for digest in wanted & self._blobs.keys()}

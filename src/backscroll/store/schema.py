@@ -92,6 +92,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             state TEXT NOT NULL,
             PRIMARY KEY (owner, topic, conversation, entry))""",
         "CREATE INDEX backscroll_profile_sources ON backscroll_profile (conversation)",
+        "CREATE INDEX backscroll_responses ON backscroll_records (digest) WHERE kind = 'response'",
         # Deleted conversations, for as long as others may still hold what they recalled from them.
         """CREATE TABLE backscroll_deleted (
             name TEXT PRIMARY KEY,
