@@ -141,7 +141,7 @@ def test_the_later_rungs_build_on_a_new_rung(place):
 
 
 def test_offload_touches_only_new_results_that_are_too_large():
-    draft = draft_of(work(prose(4_000)), work(prose(4_000)), work(prose(500)))
+    draft = draft_of(work(prose(12_000)), work(prose(12_000)), work(prose(8_000)))
     assert set(offload(draft, 0).view.edits) == {(3, 0), (5, 0)}
     assert set(offload(draft, 3).view.edits) == {(5, 0)}
     assert offload(draft, 5) is draft
@@ -150,7 +150,7 @@ def test_offload_touches_only_new_results_that_are_too_large():
 
 @pytest.mark.parametrize("tool", ["history_read", "mcp__backscroll__history_read", "get_schema"])
 def test_offload_spares_recalled_pages_and_exempt_tools(tool):
-    draft = draft_of(work(prose(4_000), tool), policy={"exempt_tools": ["get_schema"]})
+    draft = draft_of(work(prose(12_000), tool), policy={"exempt_tools": ["get_schema"]})
     assert offload(draft, 0) is draft
 
 

@@ -45,7 +45,7 @@ def test_a_new_previewer_sees_the_call_and_the_text(monkeypatch):
         return lambda chars: f"{len(output.lines)} matches of {json.loads(output.arguments)['pattern']}"
 
     monkeypatch.setattr(previews, "PREVIEWERS", [grep_preview, *previews.PREVIEWERS])
-    draft = draft_of(work(prose(4_000)), work(prose(4_000).strip(), "grep", {"pattern": "goes"}))
+    draft = draft_of(work(prose(12_000)), work(prose(12_000).strip(), "grep", {"pattern": "goes"}))
     other, grep = (edit.text for edit in offload(draft, 0).view.edits.values())
-    assert grep.endswith("]\n1000 matches of goes")
+    assert grep.endswith("]\n3000 matches of goes")
     assert "[… lines " in other

@@ -30,8 +30,38 @@ def test_eight_parallel_results_share_a_budget_and_each_keeps_a_preview(wire, wi
     agent.items += h.results(wire, *((f"c{n}", f"head_of_{n}\n{h.filler(chars, n)}") for n in range(8)))
     agent.send()
     assert all(f"head_of_{n}" in agent.text for n in range(8))
-    assert agent.provider.sizes[0] < window * 0.55
+    assert 0 < agent.text.count("only a preview follows") < 8
+    assert agent.provider.sizes[0] < 65_000
     assert agent.provider.overflows == 0
+
+
+@pytest.mark.parametrize("can_read_back", [False, True])
+def test_a_result_that_fits_is_whole_unless_the_model_can_read_it_back(can_read_back, open_chat):
+    text = h.filler(150_000)
+    agent = Agent(open_chat(window=200_000), window=200_000, tools=can_read_back).work(1, text)
+    agent.send()
+    assert (text in agent.text) != can_read_back
+
+
+def test_in_a_small_window_older_work_makes_way_for_a_file_that_was_just_asked_for(open_chat):
+    agent = Agent(open_chat(), task="Never touch the tests.").work(12)
+    agent.work(1, text := h.filler(38_000, 77)).send()
+    assert agent.provider.sizes[-1] > 10_000
+    assert text in agent.text
+    assert "Never touch the tests." in agent.text
+    assert agent.work(3).provider.overflows == 0
+
+
+def test_a_call_whose_result_came_late_is_no_longer_told_as_cancelled(wire, open_chat):
+    agent = Agent(open_chat(), wire)
+    agent.items += [*h.calls(wire, ("p", "pay", {"invoice": 7})), h.user("Are you there?")]
+    agent.work(1, thinking=True).send()
+    assert "cancelled" in agent.text
+    agent.items += [h.reply(wire, "Yes."), *h.results(wire, ("p", "Receipt R-991"))]
+    agent.send()
+    assert "cancelled" not in agent.text
+    assert re.search(r"(?s)still running.*Late output of your call m2: pay .*Receipt R-991", agent.text)
+    assert agent.provider.invalid == []
 
 
 @pytest.mark.slow
@@ -120,7 +150,7 @@ def test_media_is_stored_once_and_reads_back(wire, open_chat, store):
 @pytest.mark.parametrize("wire", ["anthropic", "responses"])
 def test_an_offloaded_result_keeps_its_other_blocks(wire, open_chat):
     block, kind = h.image(wire, h.png(64, 64)), "text" if wire == "anthropic" else "input_text"
-    content = [{"type": kind, "text": h.filler(60_000)}, block, {"type": kind, "text": "the last words"}]
+    content = [{"type": kind, "text": h.filler(90_000)}, block, {"type": kind, "text": "the last words"}]
     agent = Agent(open_chat(), wire).work(1, content)
     agent.send()
     sent = agent.sent[-1]["content"][0]["content"] if wire == "anthropic" else agent.sent[-1]["output"]

@@ -15,6 +15,7 @@ from backscroll.core.refused import SHRINK, Refused, without_blamed
 from backscroll.core.rungs.offload import offload
 from backscroll.core.thinking import drop_stale_thinking, strip_thinking
 from backscroll.core.tool_loading import changes_front, with_tools_loaded, with_tools_unloaded
+from backscroll.core.trial import trial
 from backscroll.core.view import Pinned
 from backscroll.errors import CannotFitError
 
@@ -120,7 +121,8 @@ def _with_tools(draft: Draft, situation: Situation) -> tuple[Draft, Situation]:
 def _without_stale_thinking(draft: Draft, situation: Situation) -> Draft:
     if situation.refused and situation.refused.cause == "thinking":
         return strip_thinking(draft).changed(thinking_unbound=False)
-    if situation.preamble_changed:
+    # A late result changes what was said in its place.
+    if situation.preamble_changed or any(number > situation.last_sent for number, _ in draft.rounds.late):
         return drop_stale_thinking(draft)
     # Only the reply to our last request is known to be signed over what we sent.
     unsent = draft.since(situation.last_sent)
@@ -151,6 +153,8 @@ def _reason_to_compact(draft: Draft, situation: Situation, *, repeats: bool) -> 
 
 
 def _compact(draft: Draft, older: OlderHistory, reason: Reason, refused: Refused | None) -> Compaction:
+    if refused and refused.cause == "unknown":
+        return trial(draft, older, refused.accepted)
     if refused and refused.blamed:
         mended = without_blamed(draft, refused)
         # If stubs can stand for all that was blamed, nothing else has to go.

@@ -4,9 +4,9 @@ import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import cached_property
 from typing import Any
 
-from backscroll.core.cached import cached_property
 from backscroll.core.catalogue import Shelf
 from backscroll.core.entries import Counter, Entry, PartRef
 from backscroll.core.policy import Policy
@@ -37,6 +37,7 @@ class Limits:
     max_images: int = 2**62
     manual_thinking: bool = False  # The provider demands that the model's unfinished turn opens with thinking.
     shelf: Shelf | None = None  # The tools that may be left out. `fixed` counts only those that are sent.
+    system: str = ""  # The text of the system prompt.
     timezone: tzinfo | None = None  # The conversation's, in which days are told.
 
     @property

@@ -6,8 +6,9 @@ from backscroll.core.draft import Draft
 from backscroll.core.entries import PartRef
 from backscroll.core.stubs import media_stub
 
-# "images" means that there were too many attachments, and "media" that one of them would not do.
-Cause = Literal["tokens", "bytes", "images", "media", "thinking"]
+# "images" means that there were too many attachments, and "media" that one of them would not do. With
+# "unknown" the provider's words do not tell, so a trial finds out.
+Cause = Literal["tokens", "bytes", "images", "media", "thinking", "unknown"]
 Fault = Literal["pixels", "bytes", "pages", "unreadable"]
 
 # A request that was refused as too large is retried with at most this share of its size.
@@ -20,6 +21,7 @@ class Refused(NamedTuple):
     cause: Cause
     counted: int  # The size of the refused request, in the counter's tokens.
     blamed: frozenset[tuple[int, int]] = frozenset()  # The attachments to leave out, by `PartRef.key`.
+    accepted: float = 0  # The largest request that the provider has taken, in the counter's tokens.
 
 
 def suspects(media: list[PartRef], fault: Fault | None, limit: int | None, tries: int) -> list[PartRef]:

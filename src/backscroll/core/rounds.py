@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from backscroll.core.entries import Entry, Part, PartRef
 from backscroll.core.text_calls import text_call
 
+_MOST_OVERDUE = 1_000  # How many unanswered calls a late result is compared with.
+
 
 @dataclass(slots=True)
 class Exchange:
@@ -57,6 +59,8 @@ class Rounds:
     # The key is the index of the entry that the repair follows.
     unanswered: dict[int, list[PartRef]] = field(default_factory=dict)
     orphans: dict[int, list[PartRef]] = field(default_factory=dict)
+    # The calls that are in `unanswered` although a result came in a later round, by that result's key.
+    late: dict[tuple[int, int], PartRef] = field(default_factory=dict)
     hosted_call_pending: bool = False  # A tool that the provider runs itself has not returned yet.
     for_programs: list[PartRef] = field(default_factory=list)  # Results that a program reads, and the model does not.
     checkpoint: int | None = None  # The index of the newest entry that the provider reads in place of all before it.
@@ -89,6 +93,7 @@ class _Scan:
     def __init__(self) -> None:
         self.rounds = Rounds()
         self.waiting: list[Exchange] = []
+        self.overdue: list[Exchange] = []  # The calls whose round ended without their result.
         self.running: dict[str, Exchange] = {}
         self.hosted: set[str | None] = set()
         self.strays: list[PartRef] = []
@@ -131,6 +136,7 @@ class _Scan:
     def close(self) -> None:
         if self.waiting:
             self.rounds.unanswered[self.round_end] = [each.call for each in self.waiting if each.call]
+            self.overdue += self.waiting
             self.waiting = []
         if self.strays:
             self.rounds.orphans[self.round_end] = self.strays
@@ -168,9 +174,7 @@ class _Scan:
                 break
         else:
             if call_id not in self.running:
-                self._add(None, result)
-                if not self.calls_hidden:
-                    self.strays.append(result)
+                self._stray(result)
                 return
             exchange = self.running.pop(call_id)
         if exchange.by_program:
@@ -181,3 +185,14 @@ class _Scan:
             exchange.result = result
         if result.part.open:
             self.running[call_id] = exchange
+
+    def _stray(self, result: PartRef) -> None:
+        """A result that no call of its round waits for. The user may have spoken while its tool was running."""
+        for exchange in reversed(self.overdue[-_MOST_OVERDUE:]):
+            if exchange.call and not exchange.result and _answers(result.part, exchange.call.part):
+                exchange.result, self.rounds.late[result.key] = result, exchange.call
+                break
+        else:
+            self._add(None, result)
+        if not self.calls_hidden:
+            self.strays.append(result)

@@ -4,8 +4,8 @@ import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from backscroll.core.cached import cached_property
 from backscroll.core.charter import instructions as orders
 from backscroll.core.charter.instructions import FIRM, GAP, LIFTING, Rule
 from backscroll.core.charter.quotes import SPOKEN, STANDING

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-from backscroll.core.cached import cached_property
+from functools import cached_property
 
 # Parsing more than this would take too much time and memory, so a longer text is treated as plain text.
 MOST_JSON_CHARS = 20_000_000

@@ -6,7 +6,7 @@ from backscroll.core.declarations import declaration_lines, declarations
 from backscroll.core.names import names_in
 from backscroll.core.previews.base import Preview, ToolOutput
 from backscroll.core.previews.log import chosen_lines
-from backscroll.core.text import LINE_NUMBER, unwrapped, without_line_numbers
+from backscroll.core.text import LINE_NUMBER, without_line_numbers
 
 _MOST_CODE_LINES = 20_000
 _DECLARATIONS_SHARE, _NAMED_SHARE = 0.5, 0.7
@@ -35,10 +35,6 @@ def _named_lines(output: ToolOutput) -> list[int]:
     found = [each for each in declarations("", bare) if each.name in names]
     found.sort(key=lambda each: -output.said.count(each.name))
     return list(dict.fromkeys(at for each in found for at in range(each.start, each.end)))
-
-
-def is_code(text: str) -> bool:
-    return bool(_outline(unwrapped(text).split("\n")))
 
 
 def _outline(lines: list[str]) -> list[int]:

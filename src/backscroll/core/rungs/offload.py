@@ -1,29 +1,29 @@
-"""The offload rung (`layer0`): a part that is too large becomes a preview before it is first sent.
+"""The offload rung: a part that is too large becomes a preview before it is first sent.
 
 It runs at every step, outside any compaction. It touches only what is new, so it breaks no cache.
 """
 
 from collections.abc import Iterator, Sequence
 
-from backscroll.core.draft import Draft
+from backscroll.core.charter.pinned import pinned_text
+from backscroll.core.draft import SAFE, Draft
 from backscroll.core.entries import PartRef
-from backscroll.core.previews.code import is_code
-from backscroll.core.rounds import Exchange
+from backscroll.core.policy import Policy
 from backscroll.core.stubs import shortened
-from backscroll.core.thresholds import working_room
+from backscroll.core.thresholds import newest_start, working_room
 
-# In a window too small for the policy's limits, these shares of the room are the most that one result, the results of
-# one round, and one message from the user may take.
-RESULT_SHARE, ROUND_SHARE, USER_SHARE = 0.3, 0.45, 0.5
+# In a window too small for the policy's limit, this share of the room is the most that a call or a message may take.
+_MESSAGE_SHARE = 0.5
 PREVIEW_TOKENS, USER_PREVIEW_TOKENS = 2_000, 4_000
 # Previews stay until their rounds fold, so at least this many must fit under the trigger.
 _PREVIEWS_IN_ROOM = 10
 # Parallel calls can flood a request with results that each pass. Together they may take as much as this many.
 _RESULTS_IN_ROUND = 3
-# Source code under the first multiple of its limit gets a preview of the second.
-_BARELY_OVER, _CODE_SHARE = 1.2, 0.9
 # Below this many tokens, the note that explains a preview would eat what the preview saves.
 _WORTH_SHORTENING = 150
+_FRONT_TOKENS = 300  # About what the notice and the headings of a front take.
+# However much the user's words and the pins take, this share of the room is left for what is new.
+_LEAST_SHARE = 0.3
 
 _Sized = tuple[PartRef, float]  # A part, and the tokens that its preview may take.
 
@@ -32,7 +32,7 @@ def offload(draft: Draft, after: int) -> Draft:
     """Give previews to the oversized parts of the entries newer than the one numbered `after`."""
     limits = draft.limits
     settings = (limits.policy.offload_results_over, limits.policy.offload_user_over)
-    least = min([limits.room * RESULT_SHARE, *(over / limits.scale for over in settings if over is not None)])
+    least = min([limits.room * _LEAST_SHARE, *(over / limits.scale for over in settings if over is not None)])
     if sum(entry.tokens for entry in draft.since(after)) <= least:  # Most steps end here.
         return draft
     return draft.edited(
@@ -47,49 +47,59 @@ def offload(draft: Draft, after: int) -> Draft:
 def _large_work(draft: Draft, after: int) -> Iterator[_Sized]:
     """The new calls and results that are too large."""
     limits = draft.limits
-    if limits.policy.offload_results_over is None:
+    if (over := limits.policy.offload_results_over) is None:
         return
-    cap = min(limits.policy.offload_results_over / limits.scale, limits.room * RESULT_SHARE)
+    room = _most_room(draft, after)
+    cap = room if _only_if_it_cannot_fit(draft, "offload_results_over") else min(room, over / limits.scale)
     size = min(PREVIEW_TOKENS, cap / 2, working_room(draft) / _PREVIEWS_IN_ROOM)
     by_round: dict[int, list[PartRef]] = {}
     for exchange in draft.rounds.exchanges:
         call, result = exchange.call, exchange.result
         if exchange.last.entry.number <= after:
             continue
-        if call and call.entry.number > after and call.part.tokens > max(cap, limits.room * ROUND_SHARE):
+        if call and call.entry.number > after and call.part.tokens > max(cap, limits.room * _MESSAGE_SHARE):
             yield call, size
-        if result and not is_exempt(draft, exchange) and not exchange.by_program:
+        # A preview of a page that the model asked to read back would send it in circles.
+        is_exempt = limits.recall.reads_back(exchange) or exchange.name in limits.policy.exempt_tools
+        if result and not is_exempt and not exchange.by_program:
             by_round.setdefault(exchange.round, []).append(result)
     # What stands beside a result is tool output too. The model's own turn is signed, so it waits for a compaction.
     blocks = (
         part_ref for entry in draft.since(after) if entry.role == "tool" for part_ref in entry.part_refs("opaque")
     )
     yield from ((part_ref, size) for part_ref in blocks if part_ref.part.tokens > cap)
-    round_cap = min(_RESULTS_IN_ROUND * cap, limits.room * ROUND_SHARE)
     for results in by_round.values():
-        for part_ref, tokens in _over_budget(results, cap, round_cap, size):
-            yield part_ref, _preview_size(part_ref, tokens, min(cap, round_cap / len(results)))
+        yield from _over_budget(results, cap, min(_RESULTS_IN_ROUND * cap, room), size)
 
 
 def _large_messages(draft: Draft, after: int) -> Iterator[_Sized]:
     """The new texts from the user that are too large."""
     limits = draft.limits
-    if limits.policy.offload_user_over is None:
+    if (over := limits.policy.offload_user_over) is None:
         return
-    cap = min(limits.policy.offload_user_over / limits.scale, limits.room * USER_SHARE)
+    cap = min(over / limits.scale, limits.room * _MESSAGE_SHARE)
+    size = min(USER_PREVIEW_TOKENS, cap / 2)
+    if _only_if_it_cannot_fit(draft, "offload_user_over"):
+        cap = max(cap, _most_room(draft, after))
     texts = (part_ref for entry in draft.since(after) if entry.from_user for part_ref in entry.part_refs("text"))
-    yield from ((part_ref, min(USER_PREVIEW_TOKENS, cap / 2)) for part_ref in texts if part_ref.part.tokens > cap)
+    yield from ((part_ref, size) for part_ref in texts if part_ref.part.tokens > cap)
 
 
-def is_exempt(draft: Draft, exchange: Exchange) -> bool:
-    """Offloading a page that the model asked to read back would send it in circles."""
-    return draft.limits.recall.reads_back(exchange) or exchange.name in draft.limits.policy.exempt_tools
+def _only_if_it_cannot_fit(draft: Draft, field: str) -> bool:
+    """What a preview leaves out is lost to a model that cannot read it back, so the default limits do not apply."""
+    limits = draft.limits
+    return not limits.recall.available and getattr(limits.policy, field) == Policy.model_fields[field].default
 
 
-def _preview_size(part_ref: PartRef, usual: float, most: float) -> float:
-    """An agent reads source code in order to edit it, so code that is barely over the cap is mostly kept."""
-    is_barely_over = part_ref.part.tokens < _BARELY_OVER * most
-    return max(usual, most * _CODE_SHARE) if is_barely_over and is_code(part_ref.part.text) else usual
+def _most_room(draft: Draft, after: int) -> float:
+    """The tokens that a compaction could free for what is new, without giving up the user's words or the pins."""
+    limits, start = draft.limits, newest_start(draft)
+    turn = sum(entry.tokens for entry in draft.entries[start:] if entry.role == "model")
+    earlier = (entry for at, entry in enumerate(draft.entries) if at < start or entry.number <= after)
+    words = sum(entry.tokens for entry in earlier if entry.role == "user")
+    words += sum(section.tokens for section in draft.view.front if section.kind == "charter")
+    kept = min(words, limits.charter_capacity) + limits.count(pinned_text(draft.pinned)) + turn + _FRONT_TOKENS
+    return max(limits.budget * SAFE - draft.fixed - kept, limits.room * _LEAST_SHARE)
 
 
 def _over_budget(results: Sequence[PartRef], cap: float, round_cap: float, size: float) -> list[_Sized]:

@@ -1,4 +1,4 @@
-"""The squeeze rung (`layer4`): when folding is not enough, what would normally stay is shortened too."""
+"""The squeeze rung: when folding is not enough, what would normally stay is shortened too."""
 
 from backscroll.core.compaction import Compaction, Goal, with_new_front
 from backscroll.core.draft import Draft
