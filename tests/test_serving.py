@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 from starlette.datastructures import Headers
 
 from backscroll import serving
+from backscroll.errors import SettingsError
 
 
 @pytest.mark.parametrize(
@@ -39,3 +42,15 @@ def test_the_bearer_check(header, token, expected):
 )
 def test_which_host_headers_mean_this_machine(header, expected):
     assert serving.is_loopback(serving.host_in(header)) is expected
+
+
+def test_only_a_server_beyond_loopback_that_was_given_no_names_takes_any():
+    def listener(address):
+        return SimpleNamespace(getsockname=lambda: (address, 1))
+
+    headers = Headers({"host": "site.example"})
+    assert serving.foreign(headers, serving.own_names(listener("0.0.0.0"), ())) is None
+    assert serving.foreign(headers, serving.own_names(listener("0.0.0.0"), ["proxy.example"]))[0] == 421
+    assert serving.foreign(headers, serving.own_names(listener("::1"), ()))[0] == 421
+    with pytest.raises(SettingsError, match="without a scheme"):
+        serving.own_names(listener("::1"), ["https://proxy.example"])

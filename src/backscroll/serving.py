@@ -9,6 +9,7 @@ import re
 import signal
 import socket
 import sys
+from collections.abc import Collection
 from urllib.parse import urlsplit
 
 import uvicorn
@@ -72,6 +73,32 @@ def host_in(header: str) -> str:
     """The name or address in a Host header, in lower case and without its port. Empty if the header is malformed."""
     match = HOST.fullmatch(header.lower())
     return (match[1] or match[2]) if match else ""
+
+
+def foreign(headers: Headers, hosts: Collection[str] | None) -> tuple[int, str] | None:
+    """The status and the reason for refusing a request that a web page of another site may have made, or None.
+
+    Such a page can post to loopback, and can read the answers too once its own name points there. `hosts` are the
+    names that the server goes by besides loopback's. None is for a server beyond loopback, whose names are not known.
+    """
+    if hosts is None:
+        return None
+
+    def is_ours(header: str) -> bool:
+        return is_loopback(name := host_in(header)) or name in map(host_in, hosts)
+
+    if not is_ours(headers.get("host", "")):
+        return 421, "this Host is not known here; name it with --allow-host"
+    if not all(is_ours(origin.partition("://")[2]) for origin in headers.getlist("origin")):
+        return 403, "this Origin is another site; name its host with --allow-host"
+    return None
+
+
+def own_names(listener: socket.socket, allowed: Collection[str]) -> Collection[str] | None:
+    """The `hosts` that `foreign` takes, from the names that the user allowed."""
+    if not all(map(host_in, allowed)):
+        raise SettingsError("--allow-host takes a name without a scheme, such as proxy.example.com")
+    return allowed if allowed or is_loopback(listener.getsockname()[0]) else None
 
 
 def is_authorised(headers: Headers, token: str | None) -> bool:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import logging
 import re
@@ -13,6 +14,7 @@ from kit.provider import spelled
 from proxy.rig import ID, Agent, long_history
 
 ALONE = Tenancy(single_user=True)
+OWNER = "x-backscroll-owner"
 RULE = "Never touch the auth schema."
 SUMMARISE = "Write a detailed summary of this conversation for whoever continues it."
 SESSIONS = pytest.mark.parametrize("headers", [{}, {"session-id": "s1"}], ids=["chain", "named"])
@@ -38,10 +40,36 @@ def test_a_header_names_the_conversation(serve, provider, store, header):
         assert chat.history()[1:] == agent.items[:-2]
 
 
-def test_an_id_is_text_and_an_overlong_one_is_refused(serve, provider):
+def test_an_id_is_text_and_a_key_for_sticky_routing_is_no_id(serve, provider):
     client = serve(provider, tenancy=ALONE)
     assert Agent(client, headers={ID: "../é".encode()}).work().name == "../%C3%A9"
-    assert Agent(client, headers={ID: "x" * 600}).post().status_code == 400
+    assert Agent(client, headers={"x-session-affinity": "pool", "x-session-id": "pool"}).work().name.startswith("auto-")
+
+
+@pytest.mark.parametrize(("owner_header", "shadow"), [(None, False), ("X-User", True), (OWNER, False)])
+def test_a_name_that_cannot_be_honoured_is_refused_on_every_route(serve, upstream, owner_header, shadow):
+    client = serve(upstream, tenancy=Tenancy(owner_header=owner_header), shadow=shadow)
+    unusable = [[(ID, "")], [(ID, "x" * 600)], [(ID, "a"), (ID, "b")], [("x-backscroll-user", "ann")]]
+    unusable += [[(owner_header, "")], [(owner_header, "ann"), (owner_header, "bob")]] if owner_header else []
+    unusable += [[(OWNER, "ann")]] if owner_header != OWNER else []
+    body = histories.request("anthropic", [user("Hello.")])
+    for path, headers in itertools.product(["/v1/messages", "/v1/messages/count_tokens", "/v1/embeddings"], unusable):
+        refusal = client.post(path, json=body, headers=headers)
+        assert (refusal.status_code, headers[0][0].lower() in refusal.text.lower()) == (400, True)
+    assert not upstream.calls
+    assert client.post("/v1/messages", json=body, headers={owner_header or ID: "ann"}).status_code == 200
+    assert not [name for name in upstream.calls[-1].headers if "backscroll" in name]
+
+
+def test_a_page_of_another_site_cannot_use_the_proxy(serve, upstream):
+    client = serve(upstream, hosts=["Proxy.example"])
+    foreign = [{"host": "site.example"}, {"origin": "https://site.example"}, {"origin": "null"}]
+    for path in ("/v1/chat/completions", "/v1/embeddings"):
+        assert [client.post(path, json={}, headers=each).status_code for each in foreign] == [421, 403, 403]
+    assert client.get("/metrics", headers=foreign[0]).status_code == 421
+    assert not upstream.calls
+    own = [{"host": "localhost:1"}, {"host": "proxy.example:443"}, {"origin": "http://localhost:3000"}]
+    assert [client.get("/v1/models", headers=each).status_code for each in own] == [200] * 3
 
 
 def test_a_sub_agents_header_gives_it_a_conversation(serve, provider):

@@ -11,6 +11,7 @@ from mcp.server.lowlevel import Server
 from backscroll import serving
 from backscroll.cli import serve as cli
 from backscroll.engine.engine import Engine
+from backscroll.errors import SettingsError
 from backscroll.proxy import mcp_server
 from kit import histories
 from proxy import rig
@@ -71,7 +72,7 @@ def test_an_evicted_fact_comes_back(serve, provider, store, engine, stack, trans
     command = StdioServerParameters(command=sys.executable, args=["-m", "backscroll", "mcp", "--store", store])
     server = mcp.stdio_client(command)
     if transport == "http":
-        server = stack.enter_context(rig.running(mcp_server.over_http(engine, None, loopback=True))) + "/mcp"
+        server = stack.enter_context(rig.running(mcp_server.over_http(engine, None))) + "/mcp"
     tools, (found, read, listed) = call(
         server,
         ("history_search", {"handle": handle, "query": "deploy port"}),
@@ -123,11 +124,12 @@ def test_a_client_without_the_tools_gets_no_tool_and_no_handle_but_files(serve, 
 def test_http_can_need_a_token_and_refuses_other_sites(engine):
     hello = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     allowed = {"authorization": "Bearer secret", "accept": "application/json, text/event-stream"}
-    with rig.running(mcp_server.over_http(engine, "secret", loopback=True)) as url, rig.client() as client:
+    with rig.running(mcp_server.over_http(engine, "secret")) as url, rig.client() as client:
         changes = [{}, {"authorization": "Bearer wrong"}, {"origin": "http://site.example"}, {"host": "site.example"}]
         changes += [{"origin": "http://localhost:3000"}, {"origin": "null"}]
+        changes += [{"x-backscroll-owner": "ann"}, {ID: "task"}]
         statuses = [client.post(f"{url}/mcp", json=hello, headers=allowed | each).status_code for each in changes]
-    assert statuses == [200, 401, 403, 421, 200, 403]
+    assert statuses == [200, 401, 403, 421, 200, 403, 400, 400]
 
 
 @pytest.mark.parametrize("option", [{"http": True}, {"port": 0}, {"host": "127.0.0.1"}])
@@ -138,3 +140,9 @@ def test_the_command_serves_http_when_asked(store, stack, monkeypatch, capsys, o
     monkeypatch.setattr(serving, "run", lambda *_: None)
     cli.mcp(store, **option)
     assert capsys.readouterr().out == announced
+
+
+def test_the_command_says_what_to_install(store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mcp", None)
+    with pytest.raises(SettingsError, match="needs the `mcp` extra"):
+        cli.mcp(store)

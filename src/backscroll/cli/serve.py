@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from backscroll.engine import Engine, Options, configure
 from backscroll.errors import SettingsError
 
 _HOST, _TOKEN = "127.0.0.1", "BACKSCROLL_TOKEN"
+AllowHost = Annotated[list[str] | None, typer.Option(help="Another name that this server goes by.")]
 
 
 def serve(
@@ -28,6 +30,7 @@ def serve(
     max_body_mb: Annotated[int, typer.Option(min=1, help="The largest model request, in MiB.")] = 256,
     recall: Annotated[bool, typer.Option("--recall", help="Add the history tools, and answer their calls.")] = False,
     owner_header: Annotated[str | None, typer.Option(help="This header names the owner within a tenant.")] = None,
+    allow_host: AllowHost = None,
 ) -> None:
     """Run the proxy: a client changes only its base URL, and its requests are fitted to the window."""
     from backscroll import serving
@@ -42,7 +45,14 @@ def serve(
     tenancy, token = Tenancy(tenant_header, single_user, owner_header), os.environ.get(_TOKEN)
     with serving.listen(host, port) as listener:
         proxy = Proxy(
-            upstream, options, tenancy=tenancy, shadow=shadow, recall=recall, max_body=max_body_mb * 2**20, token=token
+            upstream,
+            options,
+            tenancy=tenancy,
+            shadow=shadow,
+            recall=recall,
+            max_body=max_body_mb * 2**20,
+            token=token,
+            hosts=serving.own_names(listener, allow_host or ()),
         )
         if serving.is_reached_by(listener, upstream):
             proxy.engine.close()
@@ -57,10 +67,13 @@ def mcp(
     http: Annotated[bool, typer.Option("--http", help="Serve HTTP at /mcp, not standard input and output.")] = False,
     port: Annotated[int | None, typer.Option(min=0, max=65_535, help="Implies --http. Default: 8788.")] = None,
     host: Annotated[str | None, typer.Option(help=f"Implies --http. Default: {_HOST}.")] = None,
+    allow_host: AllowHost = None,
 ) -> None:
     """Offer the history tools over MCP, for agents behind a proxy on the same store."""
     import asyncio
 
+    if find_spec("mcp") is None:
+        raise SettingsError("the MCP server needs the `mcp` extra: pip install 'mcp>=1.10'")
     from backscroll import serving
     from backscroll.proxy import mcp_server
 
@@ -68,8 +81,7 @@ def mcp(
         if not http and port is None and host is None:
             return asyncio.run(mcp_server.over_stdio(engine))
         with serving.listen(host or _HOST, 8_788 if port is None else port) as listener:
-            loopback = serving.is_loopback(listener.getsockname()[0])
-            app = mcp_server.over_http(engine, os.environ.get(_TOKEN), loopback=loopback)
+            app = mcp_server.over_http(engine, os.environ.get(_TOKEN), serving.own_names(listener, allow_host or ()))
             say(f"Listening on {serving.url_of(listener)}/mcp\nStore: {engine.store.location}")
             return serving.run(app, listener)
 

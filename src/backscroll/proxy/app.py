@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
@@ -23,7 +23,7 @@ from backscroll.proxy.replies import relay
 from backscroll.proxy.upstream import Upstream, end_to_end
 from backscroll.proxy.windows import Windows
 from backscroll.reports.alerts.watch import alert_names
-from backscroll.serving import is_authorised
+from backscroll.serving import foreign, is_authorised
 from backscroll.telemetry.events import deliver, warning
 from backscroll.telemetry.metrics import Metrics
 from backscroll.wire import WIRES, route_of, spoken_by
@@ -47,8 +47,10 @@ class Proxy:
         recall: bool = False,
         max_body: int = MAX_BODY,
         token: str | None = None,
+        hosts: Collection[str] | None = (),
     ) -> None:
-        """`token` guards /metrics."""
+        """`token` guards /metrics. `hosts` are the names that the proxy goes by, as `serving.foreign` takes them."""
+        self._hosts = hosts
         self._metrics, self._max_body, self._token = Metrics(alert_names()), max_body, token
         self._upstream, config = Upstream(upstream), configure(options)
         config = replace(config.without_effects() if shadow else config, listeners=[*config.listeners, self._metrics])
@@ -92,12 +94,15 @@ class Proxy:
 
     async def _answer(self, request: Request, route: Route | None, send: Send, wire: Wire) -> None:
         path = request.scope["path"]
+        if refusal := foreign(request.headers, self._hosts):
+            raise RefusedError(*refusal)
         if request.method in ("GET", "HEAD") and path in ("/healthz", "/metrics"):
             response = await asyncio.to_thread(self._health) if path == "/healthz" else self._measures(request)
             await response(request.scope, request.receive, send)
             return
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise RefusedError(426, "WebSockets are not served; use HTTP")
+        self._services.tenancy.caller(request)  # Its refusals hold on every route, and in shadow mode too.
         is_read = asyncio.Event()
         if route:
             work = Exchange(self._services, request, route, await self._body(request)).run(send)

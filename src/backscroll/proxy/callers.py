@@ -1,17 +1,23 @@
 """Who is calling, and which session the client says that the call belongs to."""
 
+import contextlib
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from starlette.requests import Request
 
 from backscroll import jsonio
+from backscroll.errors import InvalidRequestError
+from backscroll.log.names import check_id, check_owner
 from backscroll.proxy.errors import RefusedError
 from backscroll.wire import WIRES
 
-CONVERSATION_HEADER = "x-backscroll-conversation"
-# The narrowest come first: a Codex session has a thread for each sub-agent.
+OUR_HEADERS = "x-backscroll-"  # How the name of each begins.
+CONVERSATION_HEADER, OWNER_HEADER = f"{OUR_HEADERS}conversation", f"{OUR_HEADERS}owner"
+# The narrowest come first: a Codex session has a thread for each sub-agent. Keys for sticky routing, such as
+# x-session-affinity and x-session-id, are not among them, because many people may share one.
 _ID_HEADERS = (
     CONVERSATION_HEADER,
     "x-claude-code-session-id",
@@ -20,8 +26,6 @@ _ID_HEADERS = (
     "x-opencode-session-id",
     "session-id",
     "session_id",
-    "x-session-id",
-    "x-session-affinity",
 )
 _AGENT_HEADER = "x-claude-code-agent-id"
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
@@ -42,13 +46,24 @@ class Tenancy:
     owner_header: str | None = None  # Without it, conversations have no owner.
 
     def caller(self, request: Request) -> Caller:
-        id = next(filter(None, map(request.headers.get, _ID_HEADERS)), None)
-        if id and (agent := request.headers.get(_AGENT_HEADER)):
+        """Refuses a header that names an owner or a conversation and cannot be honoured."""
+        understood = {CONVERSATION_HEADER, (self.owner_header or "").lower(), (self.header or "").lower()}
+        for name in request.headers:
+            if name.startswith(OUR_HEADERS) and name not in understood:
+                raise RefusedError(400, self._objection(name))
+        owner = _named(request, self.owner_header, check_owner) if self.owner_header else None
+        id = next(filter(None, (_named(request, name, check_id) for name in _ID_HEADERS)), None)
+        if id and (agent := _named(request, _AGENT_HEADER, check_id)):
             id = f"{id}-{agent}"
-        owners = request.headers.getlist(self.owner_header) if self.owner_header else []
-        if len(owners) > 1:
-            raise RefusedError(400, f"a request may have only one {self.owner_header} header")
-        return Caller(self._tenant(request), id and _as_text(id), _as_text(owners[0]) if owners and owners[0] else None)
+        return Caller(self._tenant(request), id, owner)
+
+    def _objection(self, name: str) -> str:
+        if name != OWNER_HEADER:
+            return f"the header {name} is not known; a conversation is named by {CONVERSATION_HEADER}"
+        if self.owner_header:
+            return f"this proxy takes the owner from {self.owner_header}, and not from {name}"
+        # Whoever may name an owner can read that owner's conversations, so the operator has to allow it.
+        return f"this proxy has no owners; start it with --owner-header {name}"
 
     def _tenant(self, request: Request) -> str:
         if self.single_user:
@@ -69,8 +84,17 @@ def credentials(request: Request) -> list[tuple[str, str]]:
     return [(name, value) for name, value in request.headers.items() if name in names]
 
 
-def _as_text(header: str) -> str:
+def _named(request: Request, header: str, check: Callable[[str], None]) -> str | None:
+    """The name that a header gives, or None if the request lacks that header."""
+    if not (values := request.headers.getlist(header)):
+        return None
+    if len(values) > 1:
+        raise RefusedError(400, f"a request may have only one {header} header")
+    name = values[0]
+    with contextlib.suppress(UnicodeError):  # Starlette reads headers as Latin-1, and most clients write UTF-8.
+        name = name.encode("latin-1").decode()
     try:
-        return header.encode("latin-1").decode()
-    except UnicodeError:
-        return header
+        check(name)
+    except InvalidRequestError as error:
+        raise RefusedError(400, f"the header {header}: {error}") from None
+    return name

@@ -1,6 +1,7 @@
 """The history tools over MCP, for agents behind the proxy. A handle opens what its conversation may see."""
 
 import asyncio
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, cast
@@ -11,7 +12,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.applications import Starlette
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,8 +20,9 @@ from backscroll.core.ways_back import OWN_TOOLS, QUERY
 from backscroll.engine import Engine
 from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError
 from backscroll.jsonio import Json
+from backscroll.proxy.callers import OUR_HEADERS
 from backscroll.recall.specs import SPECS
-from backscroll.serving import host_in, is_authorised, is_loopback
+from backscroll.serving import foreign, is_authorised
 
 _TOOLS = (*OWN_TOOLS, QUERY)
 _HANDLE = {"type": "string", "description": "The handle from this conversation's notice or from a placeholder."}
@@ -71,20 +73,20 @@ async def over_stdio(engine: Engine) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
-def over_http(engine: Engine, token: str | None, *, loopback: bool) -> ASGIApp:
+def over_http(engine: Engine, token: str | None, hosts: Collection[str] | None = ()) -> ASGIApp:
     """Serve at /mcp. It keeps no sessions, so any of several servers on one store can answer."""
     manager = StreamableHTTPSessionManager(history_server(engine), json_response=True, stateless=True)
-    endpoint = _Guarded(manager.handle_request, token, loopback)
+    endpoint = _Guarded(manager.handle_request, token, hosts)
     return Starlette(routes=[Route("/mcp", endpoint)], lifespan=lambda _: manager.run())
 
 
 @dataclass(frozen=True)
 class _Guarded:
-    """Checks the token and, on loopback, that the request does not come from a web page of another site."""
+    """Checks the token, and that the request does not come from a web page of another site."""
 
     app: ASGIApp
     token: str | None
-    loopback: bool
+    hosts: Collection[str] | None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self._refusal(Headers(scope=scope)) or self.app)(scope, receive, send)
@@ -92,13 +94,10 @@ class _Guarded:
     def _refusal(self, headers: Headers) -> Response | None:
         if not is_authorised(headers, self.token):
             return JSONResponse({"error": "a bearer token is needed"}, 401, {"www-authenticate": "Bearer"})
-        if not self.loopback:
-            return None
-        if not is_loopback(host_in(headers.get("host", ""))):
-            return PlainTextResponse("Invalid Host header", 421)
-        origin = headers.get("origin")
-        if origin and not is_loopback(host_in(origin.removeprefix("http://"))):
-            return PlainTextResponse("Invalid Origin header", 403)
+        if refusal := foreign(headers, self.hosts):
+            return JSONResponse({"error": refusal[1]}, refusal[0])
+        if ours := next((name for name in headers if name.startswith(OUR_HEADERS)), None):
+            return JSONResponse({"error": f"leave out {ours}: the handle names the conversation and its owner"}, 400)
         return None
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from backscroll import jsonio
 from backscroll.engine import Attempt, Engine, Hints, begin
-from backscroll.log.names import MAX_ID, check_id, check_owner
+from backscroll.log.names import MAX_ID, check_id
 from backscroll.proxy.relation import Relation
 from backscroll.wire.identity import digest_of
 from backscroll.wire.request import Request
@@ -22,7 +22,6 @@ def route(
 ) -> Attempt:
     """Fit a request. `tenant` is empty if there is only one; no request reaches another tenant's conversations."""
     if owner is not None:
-        check_owner(owner)
         engine = engine.for_owner(scoped(owner, tenant))
     home = engine.name_by_content(request, tenant) if id is None else scoped(id, tenant)
     if request.wire.held_by_provider(request.fields):

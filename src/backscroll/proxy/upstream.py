@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from backscroll.errors import SettingsError
 from backscroll.jsonio import Json
-from backscroll.proxy.callers import CONVERSATION_HEADER
+from backscroll.proxy.callers import CONVERSATION_HEADER, OWNER_HEADER
 from backscroll.proxy.errors import RefusedError
 from backscroll.wire import route_of
 from backscroll.wire.base import Wire
@@ -17,7 +17,8 @@ from backscroll.wire.base import Wire
 Headers = list[tuple[bytes, bytes]]
 
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade", b"expect", b"host"}
-_HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection", CONVERSATION_HEADER.encode()}
+_HOP_BY_HOP |= {b"proxy-authorization", b"proxy-authenticate", b"proxy-connection"}
+_HOP_BY_HOP |= {CONVERSATION_HEADER.encode(), OWNER_HEADER.encode()}
 # A model may think for as long as its client will wait.
 _TIMEOUT = httpx2.Timeout(None, connect=30).as_dict()
 
