@@ -34,6 +34,9 @@ def test_arguments_beat_the_environment_which_beats_the_file(tmp_path, monkeypat
         ("[policy]\ntrigger = 1.5", "trigger: a fraction must be at most 1"),
         ("[policy]\nkeep = {lines = 3}", "keep: unknown unit 'lines'"),
         ('timezone = "Mars/Olympus"', "timezone: invalid timezone: Mars/Olympus"),
+        ('redact = "keys"', "redact: Input should be 'secrets'"),
+        ('[embedder]\nmodel = "m"', "embedder.url: Field required"),
+        ("embedder = 5", 'embedder: expected "local"'),
         ('policy = "tiny"', "unknown preset 'tiny'"),
         ('store = "${env:NOT_SET_ANYWHERE}"', "store: the environment variable NOT_SET_ANYWHERE is not set"),
         ('[summarizer]\nmodel = "m"', "summarizer.url: Field required"),
@@ -188,3 +191,14 @@ def test_a_key_is_trimmed_and_one_that_no_header_can_hold_is_refused_without_bei
 def test_a_policy_key_named_self_is_a_wrong_key_like_any_other():
     with pytest.raises(SettingsError, match="self"):
         load_settings({"policy": {"self": 1}})
+
+
+def test_redacting_secrets_from_the_settings_keeps_them_out_of_the_store_but_not_out_of_the_request(monkeypatch):
+    key = "ghp_" + "a1B2" * 9
+    monkeypatch.setenv("BACKSCROLL_REDACT", "secrets")
+    with Conversation(store=":memory:") as chat:
+        body = chat.prepare({"model": "gpt-4o", "messages": [{"role": "user", "content": f"Push with {key} today."}]})
+        stored = chat.history()[0]["content"]
+    assert key in body["messages"][0]["content"]
+    assert key not in stored
+    assert stored.startswith("Push with")

@@ -3,9 +3,10 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from zoneinfo import ZoneInfo
 
+from backscroll.core.credentials import mask_credentials
 from backscroll.core.entries import Counter
 from backscroll.core.policy import Policy
 from backscroll.errors import SettingsError
@@ -13,6 +14,7 @@ from backscroll.log.names import check_owner
 from backscroll.log.redaction import Redact
 from backscroll.recall.files import Files, root_of
 from backscroll.search.embedding import Embed, Embedder
+from backscroll.search.local_model import local_model
 from backscroll.settings.model import Settings, load_settings
 from backscroll.summary.writer import Summarizer, Writer
 from backscroll.telemetry.events import Listener
@@ -34,11 +36,11 @@ class Options(TypedDict, total=False):
     wire: str | None
     counter: Callable[[str], int] | str | None
     files: str | os.PathLike[str] | Files | None
-    redact: Redact | None
+    redact: Redact | Literal["secrets"] | None
     temporary: bool | None
     settings: str | os.PathLike[str] | None
     owner: str | Callable[[str], str | None] | None
-    embedder: Embed | Mapping[str, Any] | None
+    embedder: Embed | str | os.PathLike[str] | Mapping[str, Any] | None
     timezone: str | ZoneInfo | None
     share_with_subagents: bool | None
 
@@ -96,9 +98,13 @@ def configure(options: Options) -> Config:
     given: dict[str, Any] = dict(options)
     if unknown := sorted(given.keys() - Options.__annotations__.keys()):
         raise SettingsError(f"unknown option {unknown[0]!r}; the options are {', '.join(Options.__annotations__)}")
-    on_event, redact = _function(given, "on_event"), _function(given, "redact")
-    summarizer = given.pop("summarizer") if callable(given.get("summarizer")) else None
-    embedder = given.pop("embedder") if callable(given.get("embedder")) else None
+    # The settings take only what text can express.
+    on_event, redact, summarizer, embedder = (
+        given.pop(name) if callable(given.get(name)) else None
+        for name in ("on_event", "redact", "summarizer", "embedder")
+    )
+    if given.pop("on_event", None) is not None:
+        raise SettingsError("on_event: expected a function")
     if not callable(owner := given.pop("owner", None)) and owner is not None:
         check_owner(owner)
     counter = None if isinstance(given.get("counter"), str) else given.pop("counter", None)
@@ -116,7 +122,7 @@ def configure(options: Options) -> Config:
         count,
         Writer(summarizer, policy, count) if summarizer and policy.summary != "off" else None,
         files or (Files(**settings.files.model_dump()) if settings.files else None),
-        redact,
+        redact or (mask_credentials if settings.redact else None),
         listeners,
         owner,
         _embedder(embedder, settings, listeners),
@@ -127,11 +133,7 @@ def _embedder(function: Embed | None, settings: Settings, listeners: list[Listen
     if function is not None:
         return Embedder(function, getattr(function, "__qualname__", type(function).__qualname__), listeners)
     endpoint = settings.embedder
+    if isinstance(endpoint, str):
+        model = local_model(endpoint)
+        return Embedder(model, model.name, listeners)
     return Embedder(endpoint.embed, endpoint.model, listeners) if endpoint else None
-
-
-def _function(given: dict[str, Any], name: str) -> Any:
-    value = given.pop(name, None)
-    if value is not None and not callable(value):
-        raise SettingsError(f"{name}: expected a function")
-    return value

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
@@ -21,6 +21,15 @@ def _token_count(window: Any) -> Any:
         hint = "; put a model's name in quotes if it has a dot" * isinstance(window, dict)
         raise ValueError(f"expected a number of tokens{hint}")
     return window
+
+
+def _endpoint_or_name(value: Any) -> Any:
+    """Left to the union, one mistake would be reported once for each of its members."""
+    if value is None or isinstance(value, str | Endpoint):
+        return value
+    if not isinstance(value, Mapping):
+        raise ValueError('expected "local", a folder, or a table with url and model')
+    return Endpoint.model_validate(value)
 
 
 Window = Annotated[int, Field(gt=0), BeforeValidator(_token_count)]
@@ -46,7 +55,8 @@ class Settings(BaseModel):
     policy: Json = {}
     pins: tuple[Annotated[str, Field(pattern=r"\S")], ...] = ()
     summarizer: Endpoint | None = None
-    embedder: Endpoint | None = None
+    embedder: Annotated[Endpoint | str | None, BeforeValidator(_endpoint_or_name)] = None
+    redact: Literal["secrets"] | None = None
     counter: str | None = None
     files: FileSettings | None = None
     timezone: ZoneInfo | None = None
