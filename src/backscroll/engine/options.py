@@ -14,7 +14,6 @@ from backscroll.log.names import check_owner
 from backscroll.log.redaction import Redact
 from backscroll.recall.files import Files, root_of
 from backscroll.search.embedding import Embed, Embedder
-from backscroll.search.local_model import local_model
 from backscroll.settings.model import Settings, load_settings
 from backscroll.summary.writer import Summarizer, Writer
 from backscroll.telemetry.events import Listener
@@ -90,6 +89,9 @@ class Hints:
     aside: bool = False  # The last item asks about the history and will not become part of it.
     keeps: tuple[str, ...] = ()  # Tools that must be sent even if others are left out, such as a forced one.
     defers_tools: bool = True  # False if a framework would not pass on the provider's own way of loading a tool.
+    recall: bool | None = False  # Whether we add and run our tools. None adds them once there is something to look up.
+    tenant: str = ""  # Whose call it is, where one engine serves several who must learn nothing of each other.
+    shadow: bool = False  # The caller's own request is sent, and ours is only recorded.
     loop: "asyncio.AbstractEventLoop | None" = None  # Where an async summariser runs.
 
 
@@ -134,6 +136,8 @@ def _embedder(function: Embed | None, settings: Settings, listeners: list[Listen
         return Embedder(function, getattr(function, "__qualname__", type(function).__qualname__), listeners)
     endpoint = settings.embedder
     if isinstance(endpoint, str):
+        from backscroll.search.local_model import local_model
+
         model = local_model(endpoint)
         return Embedder(model, model.name, listeners)
     return Embedder(endpoint.embed, endpoint.model, listeners) if endpoint else None

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from backscroll.core.decide import Decision, NeedsOlderHistory, NeedsSummary, Situation, decide, decide_unrecorded
 from backscroll.core.draft import Draft, Limits
@@ -23,7 +23,7 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
 from backscroll.log.commit import add_step
 from backscroll.log.ingest import Arrival, Branching, Reading, ingest
-from backscroll.log.log import Batch
+from backscroll.log.log import Batch, Log
 from backscroll.log.matching import Match
 from backscroll.log.opening import with_changing_opening_apart
 from backscroll.log.records import Report, Step, encode_pinned, encode_report
@@ -36,6 +36,14 @@ from backscroll.wire.base import Rendered
 from backscroll.wire.request import Request
 
 
+class Joining(Protocol):
+    """Our own tools, which join a request once there is something to look up."""
+
+    is_waiting: bool
+
+    def added_to(self, request: Request, log: Log, tip: int) -> Request: ...
+
+
 class Call(NamedTuple):
     """A model call that is to be fitted."""
 
@@ -44,6 +52,7 @@ class Call(NamedTuple):
     branching: Branching
     retry: Retry | None = None
     end: int = 0  # For a request that brings no history, the stored entry that it ends with.
+    tools: Joining | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +107,7 @@ class _Step:
 
     def __init__(self, session: OpenLog, call: Call) -> None:
         self._session, self._log, self._journal, self._config = session, session.log, session.journal, session.config
-        self._given, self._hints, self._branching, self._retry, self._end = call
+        self._given, self._hints, self._branching, self._retry, self._end, self._tools = call
         self._files = session.config.files
         self._announced: set[str] = set()
         self._may_wait = True
@@ -134,9 +143,11 @@ class _Step:
         """The new items are only staged, so that a plain step writes them and its decision in one transaction."""
         log, config = self._log, self._config
         self._request = with_changing_opening_apart(self._session.hidden.restored(self._given), log)
+        match = self._match()
+        if self._tools:
+            self._request = match.request = self._tools.added_to(self._request, log, match.tip)
         self._preamble = self._session.preambles.read(self._request)
         budget, limits = self._limits()
-        match = self._match()
         arrival = ingest(match, log, Reading(config.policy, config.count, config.redact), self._branching)
         if self._files and (mirror := (limits.recall.folder, not self._files.write)) not in log.mirrors:
             arrival.batch.add("mirror", 0, list(mirror))  # Clean-up finds step files through this record.
@@ -153,11 +164,12 @@ class _Step:
         draft = self._session.drafts.build(limits, view, tip, pinned, arrival.entries, self._request.model)
         scale = self._sizing.calibration.apply(draft.tokens, self._epoch(view)) / draft.tokens
         last_sent = previous.tip if previous else 0
+        erased = previous is not None and previous.seq < log.last_erasure  # Text that it sent has been erased since.
         situation = Situation(
             last_sent=last_sent,
-            preamble_changed=previous is not None and previous.preamble != self._preamble.identity,
+            preamble_changed=erased or (previous is not None and previous.preamble != self._preamble.identity),
             edited=any(entry.number in tree.forks for entry in draft.since(last_sent)),
-            inherits=previous is None and any(entry.number in tree.inherits for entry in draft.entries),
+            inherits=erased or (previous is None and any(entry.number in tree.inherits for entry in draft.entries)),
             pinned_seen=log.pinned(view.pinned),
             pinned_version=version,
             refused=self._retry.refused if self._retry else None,
@@ -171,7 +183,8 @@ class _Step:
             return self._session.matcher.locate(request, tree)
         if self._end > len(tree):
             raise NotFoundError(f"conversation {self._log.name!r} was deleted, so it has no history to send")
-        return Match(request, self._end, len(request.items), len(request.items))
+        first = len(request.leading)
+        return Match(request, self._end, first, first).advance(tree)
 
     def _cache_expired(self, previous: Step) -> bool:
         """It goes by the previous step's recorded time. The decision is stored, so no replay needs a clock."""
@@ -194,6 +207,9 @@ class _Step:
             situation = replace(
                 situation, older=older, summarised=branch.summarised if waits and self._may_wait else None
             )
+        if self._tools and self._tools.is_waiting and (answer.draft.has_left or situation.inherits):
+            self._tools.is_waiting = False
+            return None
         if isinstance(answer, NeedsSummary):
             self._may_wait = False
             summaries.write_now(answer.draft, branch, self._hints)
@@ -227,11 +243,12 @@ class _Step:
         )
         stored = self._journal.unheard(*events.advice(draft, self._request.model, start.budget))
         stored += events.of_step(start.draft, decision, start.situation.last_sent, seconds)
+        stored += start.arrival.warnings
         for event in stored:
             batch.add("event", tip, event)
         if self._hints.aside:
             batch.add("head", self._log.tree.parents[tip])
-        elif self._request.uses_stored and self._log.head != tip:
+        elif self._end == tip != self._log.head:
             batch.add("head", self._log.head)  # Others have added to the history meanwhile.
         self._log.append(batch)
 
@@ -293,7 +310,10 @@ class _Step:
 
     def _limits(self) -> tuple[Budget, Limits]:
         folder = folder_for(self._files, self._log.name) if self._files else ""
-        return self._sizing.limits(self._request, self._preamble, folder)
+        budget, limits = self._sizing.limits(self._request, self._preamble, folder)
+        if self._tools and self._tools.is_waiting:
+            limits = replace(limits, recall=replace(limits.recall, on_demand=True))
+        return budget, limits
 
     def _pinned(self, batch: Batch, tip: int, previous: Step | None) -> tuple[int, Pinned]:
         """The pins and state in force and their version, with new pins from the options, the owner or a parent."""
