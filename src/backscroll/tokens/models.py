@@ -1,12 +1,15 @@
 """Windows and prices of known models, from genai-prices."""
 
 import functools
+import re
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 # These OpenAI windows include a fixed output reserve, which input can never use.
 _INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
+# Bedrock puts a region and the maker before the name: "us.anthropic.claude-opus-4-6-v1".
+_BEDROCK_ID = re.compile(r"[a-z-]+\.[a-z]")
 
 
 def window_set_for(model: str, windows: Mapping[str, int]) -> int | None:
@@ -58,10 +61,12 @@ def _priced(model: str, **tokens: int) -> Any:
         return None
     from genai_prices import Usage, calc_price
 
-    # Gateways put the provider first: "openai/gpt-4o", "anthropic:claude-sonnet-4-5".
-    for name in dict.fromkeys((model, model.rpartition("/")[2], model.partition(":")[2] or model)):
+    # Gateways put the provider first: "openai/gpt-4o", "anthropic:claude-sonnet-4-5". An ARN ends with the id.
+    names = dict.fromkeys((model, model.rpartition("/")[2], model.partition(":")[2] or model))
+    on_bedrock = [(name, "aws") for name in names if _BEDROCK_ID.match(name)]
+    for name, provider in [*on_bedrock, *((name, None) for name in names)]:
         try:
-            return calc_price(Usage(**tokens), model_ref=name)
+            return calc_price(Usage(**tokens), model_ref=name, provider_id=provider)
         except (LookupError, ValueError, TypeError):  # Older releases do not know of the longer cache.
             continue
     return None

@@ -1,5 +1,6 @@
 """Anthropic Messages."""
 
+import base64
 import hashlib
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -7,18 +8,20 @@ from typing import Any, ClassVar
 
 from backscroll import jsonio
 from backscroll.core.entries import Entry, Part, Path
-from backscroll.core.layout import Inserted, Kept, MissingResult
+from backscroll.core.layout import Inserted, MissingResult
 from backscroll.core.view import View
 from backscroll.jsonio import Json
 from backscroll.wire.base import Answer, Call, Rendered
 from backscroll.wire.blocks import as_blocks, blocks_at, content_parts, expect, field_of, opaque, role_of, text_in
 from backscroll.wire.citations import without_dangling_citations
+from backscroll.wire.framing import AWS_EVENTS, EventStream, Framing, parsed
 from backscroll.wire.identity import Marker
 from backscroll.wire.messages import Media, Message, MessagesWire
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Route
-from backscroll.wire.typed import THINKING, block_types, tools_have
+from backscroll.wire.turns import place_system
+from backscroll.wire.typed import THINKING, block_types, claude_marker, tools_have
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _OWN_BLOCKS = (*THINKING, "tool_use", "tool_result", "compaction")
@@ -118,6 +121,13 @@ class Anthropic(MessagesWire):
     def forbidding_calls(self, fields: Json) -> Json:
         return fields | {"tool_choice": {"type": "none"}}
 
+    def carried_over(self, response: Json) -> Json:
+        container = field_of(response.get("container"), "id")
+        return {"container": container} if container else {}
+
+    def framing(self, content_type: str, *, expected: bool) -> Framing | None:
+        return _OnBedrock() if content_type == AWS_EVENTS else super().framing(content_type, expected=expected)
+
     def assembly(self) -> Assembly:
         return _Assembly()
 
@@ -182,7 +192,7 @@ class Anthropic(MessagesWire):
         return item | {"content": [block for block in item["content"] if block["type"] == "compaction"]}
 
     def tidy(self, rendered: list[Rendered], model: str, rendering: int) -> list[Rendered]:
-        rendered = _with_unique_ids(_results_first(_place_system(_without_blanks(rendered, rendering))))
+        rendered = _with_unique_ids(_results_first(place_system(self, _without_blanks(rendered, rendering))))
         if rendering >= 2:
             rendered = without_dangling_citations(rendered)
         opening = as_blocks(rendered[0].item["content"]) if rendered else []
@@ -204,7 +214,7 @@ class Anthropic(MessagesWire):
         return body
 
     def own_marker(self, model: str, ttl: str) -> Marker | None:
-        return Marker((), "cache_control", {"type": "ephemeral"} | ({} if ttl == "5m" else {"ttl": ttl}))
+        return claude_marker(ttl)
 
     def takes_breakpoint(self, item: Json) -> bool:
         return bool(item["content"]) and not _expires(item)
@@ -310,21 +320,6 @@ def _without_blanks(rendered: list[Rendered], rendering: int) -> list[Rendered]:
     return kept
 
 
-def _place_system(rendered: list[Rendered]) -> list[Rendered]:
-    """A system message must be last or stand right before the model's turn."""
-    placed: list[Rendered] = []
-    waiting: list[Rendered] = []
-    for each in rendered:
-        if each.item["role"] == "system" and isinstance(each.slot, Kept) and each.slot.standing:
-            waiting.append(each)
-            continue
-        if each.item["role"] == "assistant":
-            placed += waiting
-            waiting = []
-        placed.append(each)
-    return placed + waiting
-
-
 def _results_first(rendered: list[Rendered]) -> list[Rendered]:
     """All of a turn's results go in the next message, before anything else."""
     merged: list[Rendered] = []
@@ -374,13 +369,33 @@ def _finished(message: Json) -> Json:
     return message | {"stop_reason": "end_turn"} if message.get("stop_reason") == "tool_use" else message
 
 
+class _OnBedrock(EventStream):
+    """Bedrock streams this format's events in base64, inside frames of its own."""
+
+    def event(self, frame: bytes) -> Any:
+        if (event := super().event(frame)) is None:
+            return None
+        ((name, payload),) = event.items()
+        if name == "chunk":
+            return parsed(base64.b64decode(payload.get("bytes", "")))
+        return {"type": "error", "error": {"type": name, "message": payload.get("message", "")}}
+
+    def frame(self, event: Any) -> bytes:
+        if (kind := str(field_of(event.get("error"), "type"))).endswith("Exception"):
+            return super().frame({kind: {"message": event["error"]["message"]}})
+        return super().frame({"chunk": {"bytes": base64.b64encode(jsonio.dumps(event).lstrip()).decode()}})
+
+
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
         self._reason: str | None = None
+        self._container: Json = {}
 
     def add(self, event: Json) -> None:
         kind, delta = event.get("type"), dict(event.get("delta") or {})
+        if container := field_of(event.get("message") or delta, "container"):
+            self._container = {"container": container}
         if kind == "content_block_start":
             self._blocks[event["index"]] = jsonio.plain(event["content_block"], "a block")
         elif kind == "content_block_delta":
@@ -396,7 +411,7 @@ class _Assembly(Assembly):
         for block in content:
             if text := block.pop("partial_json", ""):
                 block["input"] = jsonio.parse(text) or {}
-        return {"role": "assistant", "content": content, "stop_reason": self._reason}
+        return {"role": "assistant", "content": content, "stop_reason": self._reason, **self._container}
 
 
 class _CallFilter(CallFilter):

@@ -76,7 +76,6 @@ class Wire(Transport):
     argument_keys: tuple[str, ...] = ()  # Fields that hold a tool's own JSON, in which no key is structure.
     marker_keys: tuple[str, ...] = ()  # The names of cache markers, with which a caller asks for caching.
     shortest_cached: int | None = None  # If the provider caches only at markers, the fewest tokens worth one.
-    marks_its_end = False  # The provider caches each request up to its end without being asked.
     has_tools_item = False  # An item of the history can define tools. Otherwise it can at most refer to them.
 
     # Detection. Formats that `holds` a request are compared by their signs: 0 is none, and the highest wins.
@@ -188,6 +187,18 @@ class Wire(Transport):
     def takes_added_tools(self, fields: Json, model: str) -> bool:
         """Whether the request stays valid with tools added, and has one reply that can be continued."""
         return (fields.get("n") or 1) == 1 and not (fields.get("functions") or fields.get("background"))
+
+    def wants_json(self, fields: Json) -> bool:
+        """Whether the text of the reply must be one JSON value."""
+        return False
+
+    def carried_over(self, response: Json) -> Json:
+        """The fields that a request needs in order to go on from a response that the caller has not seen."""
+        return {}
+
+    def resumes(self, fields: Json) -> bool:
+        """Whether the request is the last one again, sent to get more of its reply."""
+        return False
 
     def defers_tools(self, fields: Json, model: str) -> bool:
         """Whether a tool can be loaded in the middle of the history, by `with_tool_references` or by `tools_item`."""
@@ -377,6 +388,10 @@ class Wire(Transport):
     def own_marker(self, model: str, ttl: str) -> Marker | None:
         """The cache marker that we place, or None if the model needs none. `ttl` is the policy's `cache_ttl`."""
         return None
+
+    def marks_its_end(self, marker: Marker) -> bool:
+        """Whether the provider that takes this marker caches each request up to its end without being asked."""
+        return False
 
     def takes_breakpoint(self, item: Json) -> bool:
         """Whether the provider allows a cache marker on an item."""

@@ -1,8 +1,6 @@
 """Amazon Bedrock's Converse API. A request is the body of the REST call, or the arguments of boto3's `converse`."""
 
 import re
-import struct
-import zlib
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +13,7 @@ from backscroll.jsonio import Json
 from backscroll.wire import media
 from backscroll.wire.base import Answer, Call
 from backscroll.wire.blocks import at_path, expect, field_of, opaque, role_of
-from backscroll.wire.framing import Framing, parsed
+from backscroll.wire.framing import AWS_EVENTS, EventStream, Framing
 from backscroll.wire.identity import Marker
 from backscroll.wire.keyed import KeyedWire
 from backscroll.wire.sealed import sealed_tokens
@@ -87,6 +85,10 @@ class Bedrock(KeyedWire):
 
         if isinstance(block.get("text"), str):
             return [Part("text", block["text"], ((*path, "text"),))]
+        guarded = field_of(block.get("guardContent"), "text")
+        if isinstance(field_of(guarded, "text"), str) and "grounding_source" not in str(guarded.get("qualifiers")):
+            # These are the user's words, but must stay in their own block, which is all that the guardrail reads.
+            return [Part("text", guarded["text"], (path,), whole=True)]
         if "toolUse" in block:
             name, call_id, given = text("toolUse", "name"), text("toolUse", "toolUseId"), block["toolUse"].get("input")
             shown, malformed = (
@@ -204,6 +206,9 @@ class Bedrock(KeyedWire):
     def forbidding_calls(self, fields: Json) -> Json:
         return fields  # The API has no such choice, and wants the tools of any call in the history.
 
+    def wants_json(self, fields: Json) -> bool:
+        return bool(field_of(fields.get("outputConfig"), "textFormat"))
+
     def assembly(self) -> Assembly:
         return _Assembly()
 
@@ -253,7 +258,7 @@ class Bedrock(KeyedWire):
         return f"{url}/model/{quote(model, safe='')}/converse", bearer(key)
 
     def framing(self, content_type: str, *, expected: bool) -> Framing | None:
-        return EventStream() if content_type == "application/vnd.amazon.eventstream" else None
+        return EventStream() if content_type == AWS_EVENTS else None
 
     def phase(self, event: Any) -> Phase:
         return "opening" if field_of(event, "messageStart") else "closing" if field_of(event, "metadata") else "content"
@@ -284,37 +289,6 @@ class Bedrock(KeyedWire):
 
     def error_body(self, status: int, message: str, code: str | None) -> Json:
         return {"__type": "ValidationException" if status < 500 else "InternalServerException", "message": message}
-
-
-class EventStream:
-    """AWS's binary framing: two lengths and their checksum, then the headers, the payload and a checksum of it all."""
-
-    def frame_size(self, buffer: bytearray, searched: int) -> int:
-        size = int.from_bytes(buffer[:4]) if len(buffer) >= 4 else 0
-        return size if size <= len(buffer) else 0
-
-    def event(self, frame: bytes) -> Any:
-        """The event as boto3 gives it: its payload, under the name of its type."""
-        end = 12 + int.from_bytes(frame[4:8])
-        # A header's name is followed by the type of its value, which is 7 for text, and by two bytes of length.
-        found = re.search(rb":(?:event|exception)-type\x07(..)", frame[12:end], re.DOTALL)
-        if found is None:
-            return None
-        name = frame[12 + found.end() :][: int.from_bytes(found[1])]
-        return {name.decode(errors="replace"): parsed(frame[end:-4]) or {}}
-
-    def frame(self, event: Any) -> bytes:
-        ((name, payload),) = event.items()
-        kind = "exception" if name.endswith("Exception") else "event"
-        values = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
-        headers = b"".join(
-            bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
-            for key, value in values.items()
-        )
-        body = jsonio.dumps(payload)
-        lengths = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
-        frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + body
-        return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 def _is_managed_prompt(model: str) -> bool:
@@ -348,21 +322,31 @@ class _Assembly(Assembly):
 
     def add(self, event: Json) -> None:
         if piece := event.get("contentBlockStart") or event.get("contentBlockDelta"):
-            grow(
-                self._blocks.setdefault(piece["contentBlockIndex"], {}), piece.get("start") or piece.get("delta") or {}
-            )
+            delta = dict(piece.get("start") or piece.get("delta") or {})
+            if "citation" in delta:
+                delta["citations"] = [delta.pop("citation")]
+            if isinstance(delta.get("toolResult"), list):
+                delta["toolResult"] = {"content": delta["toolResult"]}
+            grow(self._blocks.setdefault(piece["contentBlockIndex"], {}), delta)
         elif "messageStop" in event:
             self._reason, self.is_whole = event["messageStop"].get("stopReason"), True
 
     def response(self) -> Json:
-        def whole(block: Json) -> Json:
-            if call := block.get("toolUse"):
-                return {"toolUse": call | {"input": jsonio.parse(call.get("input", "")) or {}}}
-            thought = block.get("reasoningContent") or {}
-            return {"reasoningContent": {"reasoningText": thought}} if "text" in thought else block
-
-        content = [whole(block) for block in self._blocks.values() if block]
+        content = [_whole(block) for block in self._blocks.values() if block]
         return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": self._reason}
+
+
+def _whole(block: Json) -> Json:
+    """The block that some deltas add up to, in the shape that a request must give it."""
+    if call := block.get("toolUse"):
+        return {"toolUse": call | {"input": jsonio.parse(call.get("input", "")) or {}}}
+    if result := block.get("toolResult"):
+        return {"toolResult": {"content": []} | result}
+    if "citations" in block:
+        return {"citationsContent": {"content": [{"text": block.get("text", "")}], "citations": block["citations"]}}
+    if (thought := block.get("reasoningContent")) is not None and "redactedContent" not in thought:
+        return {"reasoningContent": {"reasoningText": {"text": ""} | thought}}  # It may be a signature alone.
+    return block
 
 
 class _CallFilter(CallFilter):

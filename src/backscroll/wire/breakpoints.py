@@ -33,7 +33,7 @@ def place(wire: Wire, body: Json, rendered: Sequence[Rendered], rendering: int, 
     """
     items = list(body[wire.key])
     leading = len(items) - len(rendered)
-    if wire.marks_its_end:
+    if wire.marks_its_end(marker):
         if rendering < 2:
             return body
         slots = enumerate((each.slot for each in rendered), leading)
@@ -46,7 +46,8 @@ def place(wire: Wire, body: Json, rendered: Sequence[Rendered], rendering: int, 
     for index in places:
         while rendering >= 2 and index and not wire.takes_breakpoint(items[index]):
             index -= 1
-        items[index] = wire.with_breakpoint(items[index], rendering, marker)
+        if rendering < 3 or wire.takes_breakpoint(items[index]):
+            items[index] = wire.with_breakpoint(items[index], rendering, marker)
     return wire.with_preamble_breakpoint(body | {wire.key: items}, rendering, marker)
 
 

@@ -10,11 +10,12 @@ from backscroll.core.layout import Inserted
 from backscroll.jsonio import Json
 from backscroll.wire.base import Answer, Call, Rendered
 from backscroll.wire.blocks import call_part, content_parts, expect, field_of, role_of, text_in
+from backscroll.wire.identity import Marker
 from backscroll.wire.messages import Message, MessagesWire
 from backscroll.wire.openai_caching import OpenAICaching
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
-from backscroll.wire.typed import bearer, block_types, tools_have
+from backscroll.wire.typed import bearer, block_types, claude_marker, tools_have
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
 # The first rendering rules went by these names. Later ones are in `wire/turns.py`.
@@ -56,6 +57,8 @@ class Chat(OpenAICaching, MessagesWire):
                 parts[-1].guess += sealed_tokens(carriers, str(item.get("reasoning") or ""))
             if isinstance(item.get("refusal"), str):
                 parts.append(Part("opaque", item["refusal"], (("refusal",),), name="refusal"))
+            if not any(part.kind in ("reasoning", "thinking") for part in parts):
+                parts += self._plain_details(item)
         elif role != "tool" and item.get("content") is None:
             expect(None, str, where, ("content",))
         return Entry(0, role, parts, item, standing=role == "system")
@@ -78,6 +81,19 @@ class Chat(OpenAICaching, MessagesWire):
         # The same words are usually in `reasoning` too, and then are counted there.
         text = "" if item.get("reasoning") else "\n".join(str(field_of(each, "text") or "") for each in details)
         return [Part("thinking", text, (("reasoning_details",),), since=2)]
+
+    def _plain_details(self, item: Json) -> list[Part]:
+        """Other models' reasoning, where no other field repeats it. Only what has no signature can be shortened."""
+        details = item.get("reasoning_details")
+        found = {
+            ("reasoning_details", at, key): each
+            for at, each in enumerate(details if isinstance(details, list) else ())
+            for key in ("text", "summary")
+            if isinstance(field_of(each, key), str) and each[key]
+        }
+        text = "\n".join(each[path[-1]] for path, each in found.items())
+        paths = () if any(each.get("signature") for each in found.values()) else tuple(found)
+        return [Part("reasoning", text, paths, since=3)] if found else []
 
     def _calls(self, item: Json, where: str) -> list[Part]:
         parts = []
@@ -148,6 +164,12 @@ class Chat(OpenAICaching, MessagesWire):
         extras = {"tool_call_id": message.call_id} if message.role == "tool" else {}
         present = {key: value for key, value in (("tool_calls", calls), ("thinking_blocks", thinking)) if value}
         return {"role": message.role, "content": content, **extras, **present}
+
+    def own_marker(self, model: str, ttl: str) -> Marker | None:
+        return claude_marker(ttl) if "claude" in model.lower() else super().own_marker(model, ttl)
+
+    def takes_breakpoint(self, item: Json) -> bool:
+        return bool(item.get("content"))
 
     def endpoint(self, url: str, model: str, key: str) -> tuple[str, dict[str, str]]:
         return url + "/chat/completions", bearer(key)
@@ -235,7 +257,7 @@ class _CallFilter(CallFilter):
             self.closing += [event] if event.get("usage") else []
             return [] if event.get("usage") else [event]
         choice = event["choices"][0]
-        delta = dict(choice.get("delta") or {})
+        delta = self.set_apart(dict(choice.get("delta") or {}), "content")
         placed = [
             (self.place(_call_key(call, self._begun), _tool_of(call)), call)
             for call in delta.pop("tool_calls", None) or []

@@ -1,12 +1,15 @@
 """Cuts the bytes of a stream into frames of one event each. The proxy passes the frames on exactly as they came."""
 
 import re
+import struct
+import zlib
 from typing import Any, Protocol
 
 import orjson
 
 from backscroll import jsonio
 
+AWS_EVENTS = "application/vnd.amazon.eventstream"
 END = object()  # The event of a frame that only says that the stream is over.
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 
@@ -47,6 +50,37 @@ class ServerSentEvents:
         kind = event.get("type")
         name = f"event: {kind}\n" if isinstance(kind, str) and kind.isprintable() else ""
         return name.encode() + b"data: " + jsonio.dumps(jsonio.encodable(event)).lstrip() + b"\n\n"
+
+
+class EventStream:
+    """AWS's binary framing: two lengths and their checksum, then the headers, the payload and a checksum of it all."""
+
+    def frame_size(self, buffer: bytearray, searched: int) -> int:
+        size = int.from_bytes(buffer[:4]) if len(buffer) >= 4 else 0
+        return size if size <= len(buffer) else 0
+
+    def event(self, frame: bytes) -> Any:
+        """The event as boto3 gives it: its payload, under the name of its type."""
+        end = 12 + int.from_bytes(frame[4:8])
+        # A header's name is followed by the type of its value, which is 7 for text, and by two bytes of length.
+        found = re.search(rb":(?:event|exception)-type\x07(..)", frame[12:end], re.DOTALL)
+        if found is None:
+            return None
+        name = frame[12 + found.end() :][: int.from_bytes(found[1])]
+        return {name.decode(errors="replace"): parsed(frame[end:-4]) or {}}
+
+    def frame(self, event: Any) -> bytes:
+        ((name, payload),) = event.items()
+        kind = "exception" if name.endswith("Exception") else "event"
+        values = {f":{kind}-type": name, ":content-type": "application/json", ":message-type": kind}
+        headers = b"".join(
+            bytes([len(key)]) + key.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
+            for key, value in values.items()
+        )
+        body = jsonio.dumps(payload)
+        lengths = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+        frame = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + body
+        return frame + struct.pack(">I", zlib.crc32(frame))
 
 
 class Events:

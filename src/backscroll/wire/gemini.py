@@ -18,12 +18,13 @@ from backscroll.wire.base import Answer, Call
 from backscroll.wire.blocks import at_path, expect, field_of, role_of
 from backscroll.wire.keyed import KeyedWire
 from backscroll.wire.sealed import sealed_tokens
-from backscroll.wire.streaming import Assembly, CallFilter
+from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Route, WindowSource
 from backscroll.wire.usage import Usage
 
 _ROUTE = re.compile(r"(?:models|endpoints|tunedModels)/([^/:]+):(generateContent|streamGenerateContent|countTokens)$")
 _VERSION = re.compile(rb"/v1(?:alpha|beta)?\d*$")
+_PATH_STEP = re.compile(r"""\.([^.\[]+)|\[(\d+)\]|\['([^']*)'\]|\["([^"]*)"\]""")  # Of a JSONPath.
 _SIGNATURES = ("thoughtSignature", "thought_signature")
 _IMAGE_TOKENS, _PAGE_TOKENS = 1_120, 560
 _STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 413: "INVALID_ARGUMENT", 502: "UNAVAILABLE"}
@@ -85,6 +86,8 @@ class Gemini(KeyedWire):
     def _read(self, block: Json, where: str, path: Path) -> list[Part]:
         if key := _key(block, "functionCall"):
             call = expect(block[key], dict, where, (*path, key))
+            if _continues_call(block):  # The SDK keeps the pieces of a streamed call as they came.
+                return self.unknown_block(block, path)
             name, arguments = expect(call.get("name"), str, where, (*path, key, "name")), call.get("args") or {}
             text, malformed = jsonio.to_text(arguments), not isinstance(arguments, dict)
             return [Part("call", text, ((*path, key, "args"),), name, str(call.get("id") or ""), malformed=malformed)]
@@ -167,7 +170,7 @@ class Gemini(KeyedWire):
         candidate = response["candidates"][0]
         parts = (candidate.get("content") or {}).get("parts") or []
         has_calls = any(_key(part, "functionCall") for part in parts)
-        is_cut = _get(candidate, "finishReason") == "MAX_TOKENS"
+        is_cut = _get(candidate, "finishReason") in ("MAX_TOKENS", "CONTINUATION")
         items = [{"role": "model", "parts": parts}] if parts else []
         return Answer(items, "cut" if is_cut else "tool" if has_calls else "done")
 
@@ -200,6 +203,14 @@ class Gemini(KeyedWire):
         # Before Gemini 3, functions go neither with JSON output nor with the provider's own tools.
         has_others = any(not _key(tool, "functionDeclarations") for tool in self.tool_list(fields))
         return not (re.search(r"gemini-[12]\b", model) and (has_others or _get(options, "responseMimeType")))
+
+    def wants_json(self, fields: Json) -> bool:
+        options = _get(fields, "generationConfig") or fields.get("config")
+        return _get(options, "responseMimeType") not in (None, "text/plain")
+
+    def resumes(self, fields: Json) -> bool:
+        holders = (fields, _get(fields, "generationConfig"), fields.get("config"))
+        return any(_get(each, "continuationToken") for each in holders)
 
     def assembly(self) -> Assembly:
         return _Assembly()
@@ -276,6 +287,37 @@ def _tool_of(part: Json) -> str | None:
     return name
 
 
+def _continues_call(part: Json) -> bool:
+    """Vertex AI can stream a call's arguments over several parts, of which only the first has the name."""
+    call = _get(part, "functionCall")
+    return isinstance(call, dict) and not (call.get("name") or call.get("args"))
+
+
+def _with_piece(part: Json, piece: Json) -> Json:
+    """The part of a call, with one more piece of it."""
+    key, added = _key(part, "functionCall"), _get(piece, "functionCall")
+    arguments = jsonio.plain(part[key].get("args") or {}, "args")
+    for each in _get(added, "partialArgs") or []:
+        steps = _PATH_STEP.findall(_get(each, "jsonPath") or "")
+        values = (_get(each, f"{kind}Value") for kind in ("string", "number", "bool"))
+        path = [int(index) if index else name or single or double for name, index, single, double in steps]
+        arguments = _grown(arguments, path, next((value for value in values if value is not None), None))
+    named = {name: value for name, value in (added | part[key]).items() if name in ("id", "name")}
+    return piece | part | {key: named | {"args": arguments}}
+
+
+def _grown(holder: Any, path: list[Any], value: Any) -> Any:
+    """The holder with a value at the path. Text that is there already gets longer."""
+    if not path:
+        return holder + value if isinstance(holder, str) and isinstance(value, str) else value
+    step, *rest = path
+    if isinstance(step, str):
+        fields = holder if isinstance(holder, dict) else {}
+        return fields | {step: _grown(fields.get(step), rest, value)}
+    items = holder if isinstance(holder, list) else []
+    return [*items[:step], _grown(items[step] if step < len(items) else None, rest, value), *items[step + 1 :]]
+
+
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._parts: list[Json] = []
@@ -284,21 +326,41 @@ class _Assembly(Assembly):
     def add(self, event: Json) -> None:
         for part in _parts(event):
             last = self._parts[-1] if self._parts else {}
+            if _continues_call(part):
+                self._parts[-1:] = [_with_piece(last, part)] if _tool_of(last) else self._parts[-1:]
+            elif _tool_of(part):
+                is_in_pieces = any(_key(_get(part, "functionCall"), key) for key in ("partialArgs", "willContinue"))
+                self._parts.append(_with_piece(part, part) if is_in_pieces else part)
             # A signature must stay on the very part that it came with, so only plain text is run together.
-            if "text" in part and part.keys() == last.keys() <= {"text", "thought"}:
-                self._parts[-1] = last | {"text": last["text"] + part["text"]}
+            elif "text" in part and part.keys() == last.keys() <= {"text", "thought"}:
+                grow(last, {"text": part["text"]})
             elif part != {"text": ""}:
-                self._parts.append(part)
+                self._parts.append(dict(part))
         self._reason = _get((event.get("candidates") or [None])[0], "finishReason") or self._reason
         self.is_whole = bool(self._reason)
 
     def response(self) -> Json:
-        return {"candidates": [{"content": {"role": "model", "parts": self._parts}, "finishReason": self._reason}]}
+        return {
+            "candidates": [
+                {
+                    "content": {"role": "model", "parts": [dict(part) for part in self._parts]},
+                    "finishReason": self._reason,
+                }
+            ]
+        }
 
 
 class _CallFilter(CallFilter):
+    _tool: str | None = None  # Whose call the last part belonged to.
+
+    def _shows(self, part: Json) -> bool:
+        self._tool = self._tool if _continues_call(part) else _tool_of(part)
+        return self._tool not in self.hidden
+
     def edit(self, event: Json) -> list[Json]:
-        parts = [part for part in _parts(event) if _tool_of(part) not in self.hidden]
+        parts = [
+            part if part.get("thought") else self.set_apart(part, "text") for part in _parts(event) if self._shows(part)
+        ]
         self.has_calls |= any(map(_tool_of, parts))
         if not event.get("candidates"):
             self.closing.append(event)

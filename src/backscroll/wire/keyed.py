@@ -11,6 +11,7 @@ from backscroll.core.layout import Inserted
 from backscroll.jsonio import Json
 from backscroll.wire.base import Rendered, Wire
 from backscroll.wire.blocks import expect
+from backscroll.wire.turns import place_system
 
 _OPENER, _BRIDGE = "(continue)", "(continuing)"
 
@@ -37,7 +38,8 @@ class KeyedWire(Wire):
 
     def entry(self, role: Role, parts: list[Part], item: Json) -> Entry:
         """An entry with the results first, then all of the text as one part, then the rest."""
-        texts, others = [part for part in parts if part.kind == "text"], [part for part in parts if part.kind != "text"]
+        texts = [part for part in parts if part.kind == "text" and not part.whole]
+        others = [part for part in parts if part.kind != "text" or part.whole]
         joined = [Part("text", "\n".join(part.text for part in texts), tuple(part.paths[0] for part in texts))]
         if any(part.kind == "result" for part in parts):
             return Entry(0, "tool", others + joined[: len(texts)], item)
@@ -59,6 +61,8 @@ class KeyedWire(Wire):
 
     def tidy(self, rendered: list[Rendered], model: str, rendering: int) -> list[Rendered]:
         key, tidied = self.content_key, list[Rendered]()
+        if rendering >= 3:
+            rendered = place_system(self, rendered)
         for each in filter(None, map(self._without_blanks, rendered)):
             last = tidied[-1] if tidied else None
             if last is None or self._role(last.item) != self._role(each.item) or self._role(each.item) != "user":

@@ -123,6 +123,9 @@ class Ollama(Wire):
     def forbidding_calls(self, fields: Json) -> Json:
         return fields | {"tools": []}
 
+    def wants_json(self, fields: Json) -> bool:
+        return bool(fields.get("format"))
+
     def assembly(self) -> Assembly:
         return _Assembly()
 
@@ -227,7 +230,7 @@ class _CallFilter(CallFilter):
     def edit(self, event: Json) -> list[Json]:
         if not event.get("message"):
             return [event]
-        shown = _without_calls(event, self.hidden)
+        shown = _without_calls(event | {"message": self.set_apart(event["message"], "content")}, self.hidden)
         self.has_calls |= "tool_calls" in shown["message"]
         if event.get("done"):
             self.closing.append(shown)

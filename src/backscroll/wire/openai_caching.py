@@ -23,7 +23,9 @@ def gpt_version(model: str) -> tuple[int, int]:
 
 class OpenAICaching(TypedWire):
     shortest_cached = 1_024
-    marks_its_end = True
+
+    def marks_its_end(self, marker: Marker) -> bool:
+        return marker.key == "prompt_cache_breakpoint"
 
     def own_marker(self, model: str, ttl: str) -> Marker | None:
         if gpt_version(model) < _FIRST_WITH_BREAKPOINTS:

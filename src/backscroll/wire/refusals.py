@@ -6,7 +6,7 @@ from backscroll.wire.blocks import field_of
 from backscroll.wire.stops import is_empty_overflow
 from backscroll.wire.wordings import Refusal, is_throttling, over_a_minute, refusal_in, states_overflow
 
-__all__ = ["Refusal", "StreamRefusedError", "classify", "error_in", "rejection_status"]
+__all__ = ["Refusal", "StreamRefusedError", "classify", "error_in", "rejection_status", "status_of", "words_of"]
 # The statuses with which a server refuses a request for what it holds.
 _REJECTIONS = (400, 413, 422)
 
@@ -24,7 +24,7 @@ def classify(error: Any, sent: int = 0) -> Refusal | None:
 
     `sent` is the size of the request in tokens, for the rate limits that name only their limit.
     """
-    status, words = _status(error), _words(error)
+    status, words = status_of(error), words_of(error)
     text = f"{type(error).__name__}\n{words}"
     if status in (401, 402, 403):
         return None
@@ -44,11 +44,11 @@ def error_in(event: Any) -> Any:
 
 def rejection_status(error: Any) -> int | None:
     """The status of an error that blames the request itself, for whatever reason. None for any other error."""
-    status = _status(error)
-    return status if status in _REJECTIONS and not is_throttling(_words(error)) else None
+    status = status_of(error)
+    return status if status in _REJECTIONS and not is_throttling(words_of(error)) else None
 
 
-def _status(error: Any) -> int | None:
+def status_of(error: Any) -> int | None:
     """Each SDK has its own place for the status, and an error inside a stream has only a code or a type."""
     for each in (error, getattr(error, "__cause__", None)):  # Frameworks raise errors of their own from the SDK's.
         response, body = field_of(each, "response"), field_of(each, "body") or each
@@ -63,7 +63,8 @@ def _status(error: Any) -> int | None:
     return None
 
 
-def _words(error: Any) -> str:
+def words_of(error: Any) -> str:
+    """All that an error says, with the body of its response."""
     pieces = [str(error), str(field_of(error, "body") or "")]
     for response in (error, field_of(error, "response")):
         try:

@@ -74,7 +74,7 @@ def render(
         breakpoints.move_to_front(wire, rendered, items, moved, rendering)
         rendered = [Rendered(item, each.slot) for each, item in zip(rendered, items, strict=True)]
     if rendering >= 2:
-        rendered = keep_turns(wire, rendered, request.model, after_user=request.opens_apart)
+        rendered = keep_turns(wire, rendered, request.model, rendering, after_user=request.opens_apart)
     if view.tools and view.tools.loadings and wire.has_tools_item:
         rendered = with_definitions(wire, rendered, view.tools, request.fields)
     items = [each.item for each in rendered]

@@ -229,19 +229,20 @@ def _tool_of(item: Json) -> str | None:
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._items: list[Json] = []
-        self._text = ""  # Of a message that is not done yet.
+        self._text: list[str] = []  # Of a message that is not done yet.
         self._final: Json = {}
 
     def add(self, event: Json) -> None:
         if (kind := event.get("type")) == "response.output_text.delta":
-            self._text += event["delta"]
+            self._text.append(event["delta"])
         elif kind == "response.output_item.done":
-            self._items, self._text = [*self._items, event["item"]], ""
+            self._items.append(event["item"])
+            self._text = []
         elif kind in _ENDINGS:
             self._final, self.is_whole = event["response"], kind != "response.failed"
 
     def response(self) -> Json:
-        begun = [{"type": "message", "role": "assistant", "content": self._text}] if self._text else []
+        begun = [{"type": "message", "role": "assistant", "content": "".join(self._text)}] if self._text else []
         return {"object": "response"} | self._final | {"output": self._final.get("output") or self._items + begun}
 
 

@@ -1,10 +1,12 @@
 """What a format must know of its own streams: how events add up to a response, and how to leave calls out of them."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Container
 from typing import Any
 
 from backscroll.jsonio import Json
+from backscroll.wire.blocks import as_blocks, field_of
 
 
 class Assembly(ABC):
@@ -31,6 +33,7 @@ class CallFilter(ABC):
         self.closing: list[Json] = []  # The current reply's closing events, which wait until it proves to be the last.
         self._places: dict[Any, int | None] = {}
         self._placed = 0
+        self._has_text = self._needs_break = False
 
     @abstractmethod
     def edit(self, event: Json) -> list[Json]:
@@ -42,6 +45,14 @@ class CallFilter(ABC):
 
     def next_reply(self) -> None:
         self.is_first, self.closing, self._places = False, [], {}
+        self._needs_break = self._has_text
+
+    def set_apart(self, holder: Json, key: str) -> Json:
+        """Where a stream is one text, a blank line parts a reply's first words from those of the reply before."""
+        if not (isinstance(text := holder.get(key), str) and text):
+            return holder
+        needs_break, self._needs_break, self._has_text = self._needs_break, False, True
+        return holder | {key: f"\n\n{text}"} if needs_break else holder
 
     def place(self, index: Any, tool: str | None = None) -> int | None:
         """A block's index in the one stream, or None if it is hidden. The first event of a call names its `tool`."""
@@ -60,20 +71,15 @@ def grow(whole: Json, delta: Json, fixed: Container[str] = ()) -> None:
             continue
         if isinstance(value, dict):
             grow(whole.setdefault(key, {}), value, fixed)
-        elif isinstance(value, str) and (last := _last_text_block(whole.get(key))):
-            whole[key] = [*whole[key][:-1], last | {"text": last["text"] + value}]
-        elif isinstance(value, str | list) and key not in fixed and (had := whole.get(key)):
-            # Mistral streams its thinking as blocks, and then its answer as plain text.
-            is_text = isinstance(had, str) and isinstance(value, str)
-            whole[key] = f"{had}{value}" if is_text else _as_blocks(had) + _as_blocks(value)
+        elif key in fixed or not (isinstance(value, str | bytes | list) and whole.get(key)):
+            whole[key] = copy.deepcopy(value)
+        elif type(whole[key]) is type(value):
+            # While nothing else refers to a string, Python lengthens it without copying it.
+            had, whole[key] = whole[key], None
+            had += copy.deepcopy(value)
+            whole[key] = had
+        # Mistral streams its thinking as blocks, and then its answer as plain text.
+        elif isinstance(value, str) and field_of(whole[key][-1], "type") == "text":
+            grow(whole[key][-1], {"text": value})
         else:
-            whole[key] = value
-
-
-def _as_blocks(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [{"type": "text", "text": content}] * bool(content)
-
-
-def _last_text_block(content: Any) -> Json | None:
-    last = content[-1] if isinstance(content, list) and content else None
-    return last if isinstance(last, dict) and last.get("type") == "text" else None
+            whole[key] = as_blocks(whole[key]) + as_blocks(copy.deepcopy(value) or None)

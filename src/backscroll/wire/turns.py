@@ -20,7 +20,9 @@ _MERGES_ITSELF = re.compile(r"claude", re.IGNORECASE)
 _TAKES_USER_AFTER_RESULT = re.compile(r"(?:^|[/:])(?:gpt-\d|o\d)")
 
 
-def keep_turns(wire: Wire, rendered: Sequence[Rendered], model: str, *, after_user: bool) -> list[Rendered]:
+def keep_turns(
+    wire: Wire, rendered: Sequence[Rendered], model: str, rendering: int, *, after_user: bool
+) -> list[Rendered]:
     """The items with our text joined to its neighbours. `after_user` says that a user's message stands before them.
 
     Each choice depends only on the items up to the next message, so a longer history renders the same start.
@@ -50,10 +52,25 @@ def keep_turns(wire: Wire, rendered: Sequence[Rendered], model: str, *, after_us
                 each = _joined(wire, each, placed.pop(ours), first=True)
             elif placed and isinstance(placed[-1].slot, MissingResult) and not may_follow_result:
                 placed += _bridge(wire)  # The user interrupted a call, and our result for it now precedes them.
-        elif isinstance(each.slot, Kept) and each.slot.entry.has("reasoning"):
-            has_reasoned = True
+        elif isinstance(each.slot, Kept):
+            has_reasoned |= any(part.kind == "reasoning" and part.since <= rendering for part in each.slot.entry.parts)
         placed.append(each)
     return placed
+
+
+def place_system(wire: Wire, rendered: Sequence[Rendered]) -> list[Rendered]:
+    """Claude wants a system message to be last or to stand right before its turn, also when its round has folded."""
+    placed: list[Rendered] = []
+    waiting: list[Rendered] = []
+    for each in rendered:
+        if each.item.get("role") == "system" and isinstance(each.slot, Kept) and each.slot.standing:
+            waiting.append(each)
+            continue
+        if each.item.get("role") == wire.model_role:
+            placed += waiting
+            waiting = []
+        placed.append(each)
+    return placed + waiting
 
 
 def _own_message_at_end(wire: Wire, placed: Sequence[Rendered]) -> int | None:

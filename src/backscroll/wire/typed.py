@@ -52,6 +52,11 @@ class TypedWire(Wire):
     def has_tools(self, fields: Json) -> bool:
         return bool(fields.get("tools") or fields.get("functions"))
 
+    def wants_json(self, fields: Json) -> bool:
+        nested = (field_of(fields.get(key), "format") for key in ("text", "output_config"))
+        formats = (fields.get("response_format"), fields.get("output_format"), *nested)
+        return any(field_of(each, "type") in ("json_object", "json_schema") for each in formats)
+
     def payload(self, block: Json) -> tuple[str, str] | None:
         return media.payload(block) if isinstance(kind := block.get("type"), str) and kind in media.KINDS else None
 
@@ -172,6 +177,11 @@ def tools_have(fields: Json, key: str) -> bool:
     """Whether any tool of a request that has not been checked has this key."""
     tools = fields.get("tools")
     return isinstance(tools, list) and any(isinstance(tool, dict) and key in tool for tool in tools)
+
+
+def claude_marker(ttl: str) -> Marker:
+    """Claude's cache marker, which gateways take in OpenAI's format too."""
+    return Marker((), "cache_control", {"type": "ephemeral"} | ({} if ttl == "5m" else {"ttl": ttl}))
 
 
 def bearer(key: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ import re
 _ROUTES = {
     "a batch": re.compile(r"/batches$|:batchGenerateContent$"),
     "a run of a thread": re.compile(r"/threads/(?:[^/]+/)?runs$"),
+    "an interaction": re.compile(r"/interactions$"),
     "a text completion": re.compile(r"/v1/complet(?:e|ions)$|^/completions$"),
 }
 

@@ -23,6 +23,7 @@ class Usage(NamedTuple):
     written_long: int = 0  # Those of `written` that are cached for an hour, which costs more.
     request: int | None = None  # The size of the request that we sent, if `input` is something else. 0 is unknown.
     full: bool = False  # The reply ended because the window was full.
+    shadow: bool = False  # It measures the client's own request, which was sent in place of ours.
 
     @property
     def size(self) -> int:
@@ -60,7 +61,8 @@ def read_usage(fields: Json) -> Usage | None:
     listed, tools = fields.get("iterations"), fields.get("server_tool_use")
     passes = [usage for each in listed if (usage := _pass(each))] if isinstance(listed, list) else []
     if len(passes) > 1:
-        usage = Usage._make([*map(sum, zip(*(each[:5] for each in passes), strict=True)), passes[0].input, False])
+        totals = (sum(getattr(each, name) for each in passes) for name in Usage._fields[:5])
+        usage = Usage(*totals)._replace(request=passes[0].input)
     elif (found := passes[0] if passes else _pass(fields)) is None:
         return None
     else:

@@ -1,7 +1,7 @@
 """What the provider's answer teaches: its usage corrects our count, and its refusal lowers our limits."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -170,12 +170,16 @@ def _corrected(refusal: Refusal, measure: Measure, calibration: Calibration) -> 
     return calibration.learn(measure.counted, at_least, measure.epoch, measure.media_tokens)
 
 
-def record_usage(journal: Journal, measure: Measure, usage: Usage) -> None:
-    """Store the usage with its step, and the correction of our count that follows from it."""
+def record_usage(
+    journal: Journal, measure: Measure, usage: Usage, also: Callable[[Batch], object] | None = None
+) -> None:
+    """Store the usage with its step, and the correction of our count that follows. `also` adds to the same write."""
     log, truncated = journal.log, False
 
     def add(batch: Batch) -> None:
         nonlocal truncated
+        if also:
+            also(batch)
         unseen = _unseen(measure, usage)
         sent = usage._replace(request=max(0, usage.size - unseen)) if unseen else usage
         report, truncated = _report(measure, sent, log)
