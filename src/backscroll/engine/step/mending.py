@@ -52,7 +52,9 @@ def _refusal(error: Any, fitted: Fitted, measure: Measure, earlier: Retry | None
     if (refusal := classify(error, measure.used)) and _can_mend(refusal, measure, earlier, log):
         return refusal
     has_tried = earlier and (earlier.refused.cause == "unknown" or earlier.number >= MAX_RETRIES)
-    if has_tried or not (status := rejection_status(error)) or (refusal and refusal.cause != "images"):
+    # Attachments that we did not see may be in blocks of a type that we do not know.
+    is_unclear = refusal is None or (refusal.cause in ("images", "media") and not measure.media)
+    if has_tried or not is_unclear or not (status := rejection_status(error)):
         return None
     is_largest = measure.used > _accepted(measure, log)
     if is_largest and fitted.outgoing and is_worth_trying(fitted.outgoing.draft):

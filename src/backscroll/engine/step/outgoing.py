@@ -31,7 +31,8 @@ class Outgoing:
         kept = [*draft.standing, *filter(None, [draft.carried])]
         folded = ((bisect.bisect_left(path, entry.number) + shift, entry) for entry in kept)
         # The caller's index of each entry that is sent, and the caller's cache markers, both by entry number.
-        self.indexes = {entry.number: index for index, entry in (*folded, *in_view) if index >= match.first}
+        # An erased entry has none, so that its stand-in is sent even if the caller sends the original again.
+        self.indexes = {each.number: at for at, each in (*folded, *in_view) if at >= match.first and not each.erased}
         self._markers = {path[index - shift]: found for index, found in match.markers.items() if index >= match.first}
         is_wanted = draft.limits.policy.cache_breakpoints and not self._markers
         self.places_breakpoints = is_wanted and breakpoints.are_needed(request, draft.tokens)
