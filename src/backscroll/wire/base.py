@@ -67,7 +67,6 @@ class Wire(Transport):
     preamble_keys: tuple[str, ...] = ("tools",)
     system_keys: tuple[str, ...] = ()  # Those of the preamble that hold prose. The others are counted as JSON.
     allowance_paths: tuple[Path, ...] = ()  # Where a request may limit its output. The first that is set counts.
-    output_shares_window = True  # Otherwise the window is a limit on the input alone.
     assumed_window: int | None = None  # For servers whose window cannot be told from the model's name.
     max_bytes = 512_000_000
     results_hold_media = True

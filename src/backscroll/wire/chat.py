@@ -1,7 +1,7 @@
 """OpenAI Chat Completions, and the many servers that speak it."""
 
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from backscroll.wire.messages import Message, MessagesWire
 from backscroll.wire.openai_caching import OpenAICaching
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
+from backscroll.wire.transport import Phase
 from backscroll.wire.typed import bearer, block_types, claude_marker, tools_have
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
@@ -174,6 +175,14 @@ class Chat(OpenAICaching, MessagesWire):
     def endpoint(self, url: str, model: str, key: str) -> tuple[str, dict[str, str]]:
         return url + "/chat/completions", bearer(key)
 
+    def phase(self, event: Any) -> Phase:
+        choices = field_of(event, "choices")
+        if not isinstance(choices, list) or self.error_in(event):
+            return super().phase(event)
+        if self.is_usage_only(event):
+            return "closing"
+        return "opening" if all(map(_says_nothing, choices)) else "content"
+
     def usage_option(self, body: Mapping[str, Any]) -> Json:
         options = body.get("stream_options") or {}
         if body.get("stream") is not True or not isinstance(options, Mapping) or "include_usage" in options:
@@ -207,6 +216,14 @@ class Chat(OpenAICaching, MessagesWire):
 def _tool_of(call: Json) -> str | None:
     name: str | None = field_of(call.get("function") or call.get("custom"), "name")
     return name
+
+
+def _says_nothing(choice: Any) -> bool:
+    """Whether a streamed choice, which may be an SDK's object, holds no more than the role."""
+    delta = field_of(choice, "delta")
+    fields = dict(delta) if isinstance(delta, Iterable) and not isinstance(delta, str | list) else {"other": delta}
+    said = (value for key, value in fields.items() if key != "role")
+    return delta is not None and not (field_of(choice, "finish_reason") or any(said))
 
 
 def _finished(choice: Json) -> Json:

@@ -44,7 +44,6 @@ class Gemini(KeyedWire):
         ("generation_config", "max_output_tokens"),
         ("generationConfig", "maxOutputTokens"),
     )
-    output_shares_window = False
     max_bytes = 20_000_000
     structure_keys = frozenset({"role", "id", "name", "mimeType", "mime_type", *_SIGNATURES})
     argument_keys = ("args", "response")
