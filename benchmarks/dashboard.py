@@ -58,9 +58,10 @@ def measure(steps, store):
         run.step()
     step, alerts = statistics.fmean(run.steps), statistics.fmean(run.alerts)
     print(f"\n{steps:,} steps: a mean step takes {step:.2f} ms of CPU, alerts {alerts:.3f} ms ({alerts / step:.1%})")
-    dashboard = Dashboard(store, 0, Access())
+    dashboard = Dashboard(store, 0, Access(token := "a-token-for-the-benchmark"))
     server = threading.Thread(target=dashboard.run, daemon=True)
     server.start()
+    bearer = {"authorization": f"Bearer {token}"}
     pages = {
         "overview": "api/overview",
         "conversation": "api/conversation?id=long&span=300",
@@ -74,7 +75,7 @@ def measure(steps, store):
         "metrics": "metrics",
     }
     print(f"{'ms of CPU':<14}{'first':>8}{'after a step':>14}")
-    with httpx2.Client(base_url=dashboard.url, trust_env=False, timeout=120) as client:
+    with httpx2.Client(base_url=dashboard.url, trust_env=False, timeout=120, headers=bearer) as client:
         client.get("")
         for name, address in pages.items():
             times = []

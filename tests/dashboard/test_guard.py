@@ -4,9 +4,9 @@ import pytest
 
 from backscroll.dashboard.app import Dashboard
 from backscroll.dashboard.guard import Access
-from backscroll.errors import SettingsError, StoreError
+from backscroll.errors import StoreError
+from kit.programs import TOKEN
 
-TOKEN = "a-token-for-this-test"
 PATHS = ["/", "/main.js", "/api/overview", "/api/changes", "/metrics", "/events"]
 
 
@@ -36,7 +36,8 @@ def test_an_invited_origin_reads_only_the_status_stream(serve):
 
 
 def test_a_token_is_needed_everywhere_and_leaves_the_address(serve):
-    client = serve(token=TOKEN)
+    client = serve()
+    del client.headers["authorization"]
     for path in PATHS:
         assert status(client, path) == status(client, f"{path}?token=é") == 401
         assert status(client, path, authorization=f"Bearer {TOKEN}x") == 401
@@ -47,22 +48,19 @@ def test_a_token_is_needed_everywhere_and_leaves_the_address(serve):
     assert status(client, "/api/overview", host="other.test") == 403
 
 
-@pytest.mark.parametrize("given", [{"host": "0.0.0.0"}, {"host": "::"}, {"host": ""}, {"hosts": ["box.test"]}])
-def test_beyond_loopback_needs_a_token(given):
-    with pytest.raises(SettingsError, match="needs a token"):
-        Access(**given)
-    with pytest.raises(SettingsError, match="at least 16"):
-        Access(token="", **given)
+@pytest.mark.parametrize("token", ["", "short", "sixteen letters with spaces"])
+def test_a_weak_token_is_refused(token, command):
+    assert "at least 16" in command("ui", "--port", 0, "--token", token, code=1)
 
 
 def test_beyond_loopback_only_addresses_and_given_names_are_known():
-    access = Access("0.0.0.0", TOKEN, ["box.test"])
+    access = Access(TOKEN, "0.0.0.0", ["box.test"])
     assert [access.knows(host) for host in ("192.0.2.7:80", "BOX.test", "other.test")] == [True, True, False]
-    assert not Access().knows("192.0.2.7:80")
+    assert not Access(TOKEN).knows("192.0.2.7:80")
 
 
 def test_a_taken_port_and_a_damaged_store_are_clear_errors(serve, command, tmp_path):
     assert "cannot listen on 127.0.0.1" in command("ui", "--port", serve().base_url.port, code=1)
     (damaged := tmp_path / "notes.txt").write_text("Not a database. " * 100)
     with pytest.raises(StoreError, match="not a database"):
-        Dashboard(str(damaged), 0, Access())
+        Dashboard(str(damaged), 0, Access(TOKEN))

@@ -10,12 +10,13 @@ from pathlib import Path
 import pytest
 
 from backscroll import Policy
-from backscroll.reports.bill import price
+from backscroll.reports.prices import price
 from backscroll.store import open_store
 from backscroll.tokens.models import cost
 from backscroll.wire.usage import Usage
 from kit import histories as h
 from kit.histories import Agent
+from kit.stores import names
 
 MODEL = "gpt-4o"
 
@@ -100,8 +101,10 @@ def test_each_trigger_is_marked_and_a_refused_request_is_free(open_chat, events,
     agent.send()
     detail = get(serve(), "conversation")
     assert [trigger for _, trigger in detail["marks"]] == ["threshold", "model", "overflow"]
+    told = r"\nCompacted, because the request reached [\d,]+ tokens, and the trigger is [\d,]+.\nIt .*moved old rounds"
     assert re.search(
-        r"\nCompacted \(threshold\): .* by .*fold\n", command("show", "test", "--step", detail["marks"][0][0])
+        told,
+        command("show", "test", "--step", detail["marks"][0][0]),
     )
     assert detail["cost"]["dollars"] == pytest.approx(billed(events))
 
@@ -204,6 +207,8 @@ def test_bad_input_gets_a_clear_error(open_chat, serve):
         ("reference?id=test&ref=m99", 404),
         ("search?id=test&q=(&mode=regex", 400),
         ("search?id=other&q=a", 404),
+        ("search?owner=&q=a", 400),
+        ("overview?owner=", 400),
     ]:
         response = client.get(f"/api/{address}")
         assert (response.status_code, list(response.json())) == (status, ["error"]), address
@@ -238,7 +243,8 @@ def test_the_demo_ends_with_a_command_that_opens_the_dashboard():
     Path("bin").symlink_to(Path(sys.executable).parent)
     demo = ["bin/backscroll", "demo", "--store", "my demo/demo.db"]
     printed = subprocess.run(demo, capture_output=True, text=True, check=True, env={"PATH": ""}).stdout
-    assert shlex.split(printed.splitlines()[-1]) == ["bin/backscroll", "ui", "--store", "my demo/demo.db"]
+    (name,) = names("my demo/demo.db")
+    assert shlex.split(printed.splitlines()[-1]) == ["bin/backscroll", "ui", name, "--store", "my demo/demo.db"]
 
 
 @pytest.mark.parametrize("mode", ["literal", "ranked"])

@@ -10,6 +10,8 @@ from backscroll.dashboard.app import Dashboard
 from backscroll.dashboard.guard import Access
 from proxy import rig
 
+TOKEN = "a-token-for-this-test"
+
 
 @pytest.fixture(scope="session")
 def program():
@@ -30,9 +32,10 @@ def serve(store):
     running = []
 
     def start(**access):
-        dashboard = Dashboard(store, 0, Access(**access))
+        dashboard = Dashboard(store, 0, Access(TOKEN, **access))
         threading.Thread(target=dashboard.run, daemon=True).start()
         running.append((dashboard, rig.client(dashboard.url)))
+        running[-1][1].headers["authorization"] = f"Bearer {TOKEN}"
         return running[-1][1]
 
     yield start

@@ -67,15 +67,21 @@ def test_a_compaction_says_what_it_removed_and_what_is_still_quoted(open_chat, e
     agent = Agent(open_chat()).work(1, f"{h.filler(900)} plain old words {h.filler(900)}").work(55)
     spans = find(command, "plain old words")["steps"]
     left = spans[-1]["first"]
-    assert "when the request reached the trigger" in command("show", "test", "--find", "plain old words")
+    assert "because the request reached" in command("show", "test", "--find", "plain old words")
     assert reasons(command, "plain old words", 56)[-1] == ("sent_earlier", left - 1)
-    assert "user_words" in places(command, "Refactor the billing", 56)
+    assert "charter" in places(command, "Refactor the billing", 56)
     steps = [at + 1 for at in range(1, 56) if agent.provider.sizes[at] < agent.provider.sizes[at - 1]]
     for step, event in zip(steps, events.of("compaction.after"), strict=True):
         shown = json.loads(command("show", "test", "--step", step, "--json"))
         assert [each["ref"] for each in shown["removed"]] == event["leaving"] + event["shortened"]
-        assert 0 < shown["within"]["story"] <= shown["makeup"]["digest"]
     assert len(steps) > 1
+
+
+def test_the_message_is_named_and_so_is_a_later_one_that_repeats_it(open_chat, command):
+    agent = Agent(open_chat(policy=Policy(preset="window"))).work(1, "code RB-77").work(25)
+    agent.work(1, "again RB-77").work(10)
+    sent = [(span["ref"], span["description"]) for span in find(command, "RB-77")["steps"] if span["ref"]]
+    assert sent == [("m3", "m3 (tool result)"), ("m55", "m55 (tool result), which repeats the text of m3")]
 
 
 def test_branches_spellings_and_bad_input(open_chat, command):

@@ -14,6 +14,7 @@ from backscroll.reports.alerts.watch import alert_names
 from backscroll.telemetry.metrics import Metrics
 from kit import histories as h
 from kit.histories import Agent
+from kit.programs import TOKEN
 from proxy import rig
 
 GRAFANA = Path(__file__).parents[2] / "docs/grafana.json"
@@ -55,6 +56,7 @@ def test_prometheus_scrapes_it_and_answers_every_panel(program, open_chat, serve
     assert len(waiting) >= len(panels) == 10
     agent, target = Agent(open_chat()).work(1), f"127.0.0.1:{serve().base_url.port}"
     job = {"job_name": "backscroll", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
+    job["authorization"] = {"credentials": TOKEN}
     Path("prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
     line = [program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=series"]
     log, deadline = tmp_path / "prometheus.log", time.monotonic() + 120

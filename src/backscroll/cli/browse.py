@@ -21,11 +21,13 @@ from backscroll.core.text import one_line, readable
 from backscroll.jsonio import Json
 from backscroll.log.log import Log
 from backscroll.recall import read
-from backscroll.reports.finding import find_in_step
+from backscroll.reports.account import account_of
 from backscroll.reports.inspection import branch_of, inspect_step, stats_at
 from backscroll.reports.listing import describe, listings_of, open_branch
+from backscroll.reports.prices import Cost
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import Timeline
+from backscroll.reports.trail.finding import find_in_step
 from backscroll.reports.trail.phrase import Phrase
 from backscroll.reports.trail.trail import Trail
 from backscroll.search import describe as parts
@@ -36,20 +38,27 @@ _MOST_HITS = 10**12  # More than any store has, and few enough for a machine int
 
 
 def ls(store: StoreOption = None, as_json: JsonOption = False, owner: OwnerOption = None) -> None:
-    """List the conversations in a store."""
+    """List the conversations in a store, with what each cost and saved."""
     with existing_store(store) as opened:
         rows, damaged = each_sound(opened, lambda each: describe(opened, each) if owner in (None, each.owner) else {})
     rows = list(filter(None, rows))
     has_owners = any(row["owner"] for row in rows)
     columns = ["id", *["owner"] * has_owners, "model", "entries", "steps", "compactions", "used", "budget"]
-    cells = ([*(row[c] for c in columns), f"{datetime.fromtimestamp(row['updated']):%Y-%m-%d %H:%M}"] for row in rows)
     if as_json:
         say_json(rows)
     elif rows:
-        say_table([*columns, "updated"], cells)
+        cells = ([*(row[c] for c in columns), *_cost_and_date(row)] for row in rows)
+        say_table([*columns, "cost", "saving", "updated"], cells)
     elif not damaged:
         say("The store holds no conversations." if owner is None else "That owner has no conversations.")
     _fail_on(damaged)
+
+
+def _cost_and_date(row: Json) -> list[str]:
+    shadow = ", shadow" if row["shadow_steps"] else ""
+    share = "" if row["saved_share"] is None else f" ({row['saved_share']:z.0%}{shadow})"
+    updated = datetime.fromtimestamp(row["updated"])
+    return [str(Cost(**row["cost"])), f"{Cost(**row['saving'])}{share}", f"{updated:%Y-%m-%d %H:%M}"]
 
 
 def show(
@@ -62,7 +71,7 @@ def show(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List a conversation's history, print one original or one step, or say whether the model saw a text."""
+    """List a conversation's history and cost, print one original or one step, or say whether the model saw a text."""
     if ref and (step is not None or find is not None):
         raise typer.BadParameter("a reference does not go with --step or --find")
     with existing_store(store) as opened, naming_damage(opened, name):
@@ -76,10 +85,12 @@ def show(
                 say_json({"ref": found.ref, "source": found.source, "text": found.text}) if as_json else say(found.text)
             )
         part_refs = [part_ref for entry in branch.log.entries(branch.lineage) for part_ref in parts.shown(entry)]
+        account = account_of(opened, [name])
     if as_json:
         return say_json([{"ref": s.ref, "source": parts.label(s), "text": readable(s.part)} for s in part_refs])
     rows = ([s.ref, parts.label(s), len(s.part.text), one_line(readable(s.part), 80)] for s in part_refs)
-    return say_table(["ref", "source", "characters", "text"], rows)
+    say_table(["ref", "source", "characters", "text"], rows)
+    return say("\n".join(["", *account.lines()]))
 
 
 def _about_steps(log: Log, step: int | None, find: str | None) -> tuple[Json, Iterable[str]]:

@@ -6,8 +6,9 @@ import typer
 
 from backscroll.cli.common import JsonOption, StoreOption, existing_store, say, say_json
 from backscroll.jsonio import Json
-from backscroll.reports.listing import open_branch
-from backscroll.reports.statistics import Statistics
+from backscroll.reports.account import Statistics
+from backscroll.reports.bill import counted
+from backscroll.reports.listing import listings_of
 
 
 def doctor(
@@ -17,10 +18,8 @@ def doctor(
 ) -> None:
     """List the alerts and warnings that conversations raised, each with what to change."""
     with existing_store(store) as opened:
-        if name is not None:
-            open_branch(opened, name)
-        listings = [listing for listing in opened.conversations() if name in (None, listing.name)]
-        totals = {listing.name: Statistics().refresh(opened, listing).totals() for listing in listings}
+        listings = listings_of(opened, name, None)
+        totals = {listing.name: Statistics().refresh(opened, listing).totals().as_json() for listing in listings}
     found = {
         key: [each | {"conversation": conversation} for conversation in totals for each in totals[conversation][key]]
         for key in ("alerts", "warnings")
@@ -29,22 +28,18 @@ def doctor(
         return say_json({"conversations": len(totals), **found})
     for conversation, each in totals.items():
         if findings := each["alerts"] + each["warnings"]:
-            say(f"{conversation} ({_counted(each['steps'], 'step')})")
+            say(f"{conversation} ({counted(each['steps'], 'step')})")
             say("\n".join(map(_described, findings)) + "\n")
-    alerts, warnings = (_counted(len(found[key]), key[:-1]) for key in found)
-    return say(f"{alerts.capitalize()} and {warnings} in {_counted(len(totals), 'conversation')}.")
+    alerts, warnings = (counted(len(found[key]), key[:-1]) for key in found)
+    return say(f"{alerts.capitalize()} and {warnings} in {counted(len(totals), 'conversation')}.")
 
 
 def _described(finding: Json) -> str:
-    when = f"{_counted(finding['times'], 'time')}, last at step {finding['step']:,}"
+    when = f"{counted(finding['times'], 'time')}, last at step {finding['step']:,}"
     lines = [f"  {finding.get('alert', finding['type'])} ({when})", " ".join(finding["message"].split())]
     if "setting" in finding:
         lines.append(f"Setting: {finding['setting']}. {finding['advice']}")
     return "\n    ".join(lines)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{f'{count:,}' if count else 'no'} {noun}{'s' * (count != 1)}"
 
 
 COMMANDS = {"doctor": doctor}

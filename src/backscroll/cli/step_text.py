@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from backscroll.core.rungs import RUNG_NAMES
 from backscroll.core.text import one_line
 from backscroll.jsonio import Json
 
@@ -14,24 +13,24 @@ def step_lines(step: Json) -> Iterator[str]:
     status, model = step["status"], f", model {one_line(step['model'], 80)}" if step["model"] else ""
     yield (
         f"Step {step['step']:,}{model}: {status['used']:,} of {status['budget']:,} "
-        f"tokens ({status['state']}); the whole history would take {step['unmanaged']:,}"
+        f"tokens; the whole history would take {step['unmanaged']:,}"
     )
     yield ", ".join(f"{name} {tokens:,}" for name, tokens in step["makeup"].items())
-    for part, name in (("story", "The story of earlier work takes"), ("recalled", "Recalled passages take")):
-        if tokens := step["within"][part]:
-            yield f"{name} {tokens:,} tokens, {tokens / status['budget']:.0%} of the budget."
+    if tokens := step["within"]["recalled"]:
+        yield f"Recalled passages take {tokens:,} tokens, {tokens / status['budget']:.0%} of the budget."
+    if step["shadow"]:
+        yield "A shadow run: this request was only worked out, and the caller's own was sent."
     if step["refused"]:
         yield "The provider refused this request."
     if step["hidden_tools"]:
         yield f"A hidden round: Backscroll answered {', '.join(step['hidden_tools'])}, and asked the model again."
     if step["retried"]:
         yield "No answer was seen, and the next step sent this request again."
+    if done := step["compaction"]:
+        yield f"Compacted, because {done['reason']}."
+        yield f"It {done['actions']}: {done['tokens_before']:,} -> {done['tokens_after']:,} tokens."
     for event in step["events"]:
-        if event["type"] == "compaction.after":
-            sizes = f"{event['tokens_before']:,} -> {event['tokens_after']:,} tokens"
-            rungs = ", ".join(RUNG_NAMES.get(layer, layer) for layer in event["layers"])
-            yield f"Compacted ({event['trigger']}): {sizes}, by {rungs or 'a new front'}"
-        elif event.get("level") == "warning":
+        if event.get("level") == "warning":
             yield f"{event.get('alert', event['type'])}: {one_line(event['message'], 500)}"
     for each in step["removed"]:
         yield f"  {each['ref']} {each['source']}, {each['characters']:,} characters: {each['description']}"

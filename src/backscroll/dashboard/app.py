@@ -1,6 +1,7 @@
 """The routes, and the server that runs them."""
 
 import contextlib
+import inspect
 import json
 import socket
 from collections.abc import Callable
@@ -14,7 +15,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from backscroll import serving
-from backscroll.core.rungs import RUNG_NAMES
 from backscroll.dashboard import feeds, views
 from backscroll.dashboard.guard import STATUS_STREAM, Access, Guard
 from backscroll.dashboard.reader import Reader
@@ -24,30 +24,13 @@ from backscroll.jsonio import Json
 _STATIC = Path(__file__).with_name("static")
 # Not left to `mimetypes`, which on some systems calls a script plain text.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_RUNGS_SCRIPT = f"export const RUNGS = {json.dumps(RUNG_NAMES)};"
-
-
-class _Query:
-    def __init__(self, request: Request) -> None:
-        self._values = request.query_params
-
-    def text(self, name: str, default: str = "") -> str:
-        return self._values.get(name, default)
-
-    def number(self, name: str, default: int = 0) -> int:
-        value = self.text(name, str(default))
-        if not (value.isascii() and value.isdigit() and len(value) < 12):
-            raise InvalidRequestError(f"{name} must be a whole number")
-        return int(value)
 
 
 def make_app(reader: Reader, access: Access, stopping: Callable[[], bool] = lambda: False) -> ASGIApp:
-    def data(path: str, view: Callable[[_Query], Json]) -> Route:
-        return Route(f"/api/{path}", lambda request: _json(view(_Query(request))))
-
-    def feed(path: str, start: Callable[[_Query], feeds.Poll]) -> Route:
+    def feed(path: str, start: Callable[[str], feeds.Poll]) -> Route:
         def endpoint(request: Request) -> Response:
-            return StreamingResponse(feeds.stream(start(_Query(request)), stopping), media_type="text/event-stream")
+            poll = start(request.query_params.get("conversation", ""))
+            return StreamingResponse(feeds.stream(poll, stopping), media_type="text/event-stream")
 
         return Route(path, endpoint)
 
@@ -56,31 +39,32 @@ def make_app(reader: Reader, access: Access, stopping: Callable[[], bool] = lamb
         return Response(body, media_type=content_type)
 
     routes = [
-        data(
-            "overview",
-            lambda q: views.overview(reader, q.number("limit", 50), q.text("sort", "-updated"), q.text("owner")),
-        ),
-        data("conversation", lambda q: views.conversation(reader, q.text("id"), q.number("span"), q.number("last"))),
-        data("step", lambda q: views.step(reader, q.text("id"), q.number("step"), q.text("find"))),
-        data("trail", lambda q: views.trail(reader, q.text("id"), q.text("find"))),
-        data("request", lambda q: views.request(reader, q.text("id"), q.number("step"))),
-        data(
-            "reference",
-            lambda q: views.reference(reader, q.text("id"), q.text("ref"), q.number("offset"), q.number("length")),
-        ),
-        data(
-            "search",
-            lambda q: views.search(
-                reader, q.text("id"), q.text("owner"), q.text("q"), q.text("mode", "literal"), q.number("offset")
-            ),
-        ),
+        *(_page(reader, view) for view in views.PAGES),
         feed("/api/changes", lambda _: feeds.changes(reader)),
-        feed(STATUS_STREAM, lambda q: feeds.statuses(reader, q.text("conversation"))),
+        feed(STATUS_STREAM, lambda name: feeds.statuses(reader, name)),
         Route("/metrics", metrics),
-        Route("/rungs.js", lambda _: Response(_RUNGS_SCRIPT, media_type=_TYPES[".js"])),
         *(_file(path) for path in _STATIC.iterdir() if path.suffix in _TYPES),
     ]
     return Guard(Starlette(routes=routes, exception_handlers={BackscrollError: _failure}), access)
+
+
+def _page(reader: Reader, view: Callable[..., Json]) -> Route:
+    _, *parameters = inspect.signature(view).parameters.values()
+
+    def endpoint(request: Request) -> Response:
+        query = request.query_params
+        given = {each.name: _value(each, query[each.name]) for each in parameters if each.name in query}
+        return _json(view(reader, **given))
+
+    return Route(f"/api/{view.__name__}", endpoint)
+
+
+def _value(parameter: inspect.Parameter, text: str) -> str | int:
+    if parameter.annotation is not int:
+        return text
+    if not (text.isascii() and text.isdigit() and len(text) < 12):
+        raise InvalidRequestError(f"{parameter.name} must be a whole number")
+    return int(text)
 
 
 def _file(path: Path) -> Route:

@@ -1,4 +1,4 @@
-"""Keeps other sites and other machines away from the histories."""
+"""Keeps other sites, other machines and this machine's other users away from the histories."""
 
 import hashlib
 import hmac
@@ -29,15 +29,13 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class Access:
+    token: str
     host: str = "127.0.0.1"
-    token: str | None = None
     hosts: Sequence[str] = ()  # Further names that the server goes by.
     origins: Sequence[str] = ()  # Pages elsewhere that may read the status stream, and nothing else.
 
     def __post_init__(self) -> None:
-        if self.token is None and not (is_loopback(self.host) and all(map(is_loopback, self.hosts))):
-            raise SettingsError("serving beyond loopback needs a token: give --token or set BACKSCROLL_TOKEN")
-        if self.token is not None and not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", self.token):
+        if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", self.token):
             raise SettingsError(f"the token must be at least {_SHORTEST_TOKEN} ASCII characters, without spaces")
         if not all(map(_ORIGIN.fullmatch, self.origins)):
             raise SettingsError("--allow-origin takes a scheme, host and port, such as http://localhost:3000")
@@ -81,8 +79,7 @@ class Guard:
 
     def _login(self, request: Request) -> Response | None:
         """A token in the page's address becomes a cookie, so that it does not stay in the address bar."""
-        if (token := self._access.token) is None:
-            return None
+        token = self._access.token
         proof = hashlib.sha256(token.encode()).hexdigest()
         cookie = f"backscroll-{(request.scope.get('server') or ('', 0))[1]}"
         in_address = _same(request.query_params.get("token", ""), token)
@@ -94,7 +91,7 @@ class Guard:
             return None
         if _same(request.cookies.get(cookie, ""), proof):
             return None
-        advice = "Open /?token=TOKEN, or send the header Authorization: Bearer TOKEN."
+        advice = "Open the address that `backscroll ui` printed, or send the header Authorization: Bearer TOKEN."
         return PlainTextResponse(advice, 401, {"www-authenticate": "Bearer"})
 
 

@@ -1,7 +1,6 @@
 """Follows a store that other processes write, reading only what is new."""
 
 import contextlib
-import functools
 import os
 import re
 import threading
@@ -13,18 +12,19 @@ from cachetools import LRUCache
 from backscroll import jsonio
 from backscroll.core.text import one_line
 from backscroll.errors import NotFoundError
-from backscroll.jsonio import Json
 from backscroll.log.log import Log
 from backscroll.log.records import report_of, step_of
+from backscroll.reports.account import Accounts, Statistics, Totals
 from backscroll.reports.alerts.watch import alert_names
-from backscroll.reports.statistics import Statistics
+from backscroll.reports.bill import Account
+from backscroll.reports.listing import checked_owner
 from backscroll.reports.timeline import StepStats
 from backscroll.store import default_path, open_store
 from backscroll.store.base import Database, Listing, Record
 from backscroll.telemetry.metrics import Metrics
 from backscroll.upkeep.verify import DamagedError, each_sound, naming_damage
 
-_OPEN_CONVERSATIONS = 8
+_OPEN_CONVERSATIONS, _PAGE = 8, 5_000
 
 
 @dataclass
@@ -43,10 +43,11 @@ class Reader:
         self._store: Database | None = None
         self._file: tuple[int, int] | None = None
         self._lock = threading.RLock()
-        self._all: dict[str, tuple[Statistics, Json]] = {}
+        self._accounts: Accounts | None = None
+        self._counted: dict[str, int] = {}  # By secret: the last record that the metrics have heard.
         self._opened: LRUCache[str, Opened] = LRUCache(_OPEN_CONVERSATIONS)
         self._sizes: dict[str, tuple[int, int]] = {}  # By secret: the last record that was measured, and the bytes.
-        self._metrics = Metrics(alert_names())
+        self._metrics = Metrics(alert_names(), lambda: self._accounts.total() if self._accounts else Account())
         self.location = store.location if (store := self.store) else os.path.abspath(os.path.expanduser(self._given))
 
     @property
@@ -56,10 +57,11 @@ class Reader:
                 if self._is_out_of_date():
                     self.close()
                     self._opened.clear()
-                    self._store, self._file = None, self._file_now()
+                    self._store, self._accounts, self._file = None, None, self._file_now()
                     # Whatever may be meant for a server is opened at once, so that a mistake in it is reported.
                     if self._file or not self._is_file:
                         self._store = open_store(self._given, create=False)
+                        self._accounts = Accounts(self._store)
         return self._store
 
     def _is_out_of_date(self) -> bool:
@@ -80,16 +82,18 @@ class Reader:
     def listings(self) -> list[Listing]:
         return store.conversations() if (store := self.store) else []
 
-    def totals(self) -> tuple[list[Json], list[DamagedError]]:
-        """Each conversation's, the latest first, and what is wrong with those that cannot be read."""
+    def totals(self, owner: str | None = None) -> tuple[list[tuple[Listing, Totals]], list[DamagedError]]:
+        """Each conversation's, or each of one owner's, the latest first, and what is wrong with the unreadable."""
+        checked_owner(owner)
         with self._lock:
-            if (store := self.store) is None:
+            if (store := self.store) is None or (accounts := self._accounts) is None:
                 return [], []
             secrets = {listing.secret for listing in store.conversations()}
-            for known in (self._all, self._opened, self._sizes):
+            for known in (self._counted, self._opened, self._sizes):
                 for deleted in known.keys() - secrets:
                     del known[deleted]
-            return each_sound(store, functools.partial(self._totals_of, store))
+            found, damaged = each_sound(store, lambda each: owner in (None, each.owner) and (each, accounts.of(each)))
+            return [each for each in found if each], damaged
 
     def size(self, listing: Listing) -> int:
         """Measuring reads all of a conversation's rows, so it is done again only when there are new ones."""
@@ -101,7 +105,9 @@ class Reader:
             return size
 
     def metrics(self) -> tuple[bytes, str]:
-        self.totals()
+        with self._lock:
+            if store := self.store:
+                each_sound(store, lambda listing: self._count(store, listing))
         return self._metrics.render()
 
     @contextlib.contextmanager
@@ -116,24 +122,19 @@ class Reader:
                 opened.statistics.refresh(store, listing)
                 yield opened
 
-    def _totals_of(self, store: Database, listing: Listing) -> Json:
-        known = self._all.get(listing.secret)
-        if known and known[1] and known[0].timeline.seq >= listing.seq:
-            return known[1]
-        statistics = known[0] if known else Statistics(tap=functools.partial(self._count, listing.created))
-        self._all[listing.secret] = statistics, {}  # Should a later one fail, these records are not counted twice.
-        totals: Json = {"id": listing.name, "owner": listing.owner, "updated": listing.updated}
-        totals |= statistics.refresh(store, listing).totals()
-        self._all[listing.secret] = statistics, totals
-        return totals
-
-    def _count(self, created: float, records: list[Record]) -> None:
+    def _count(self, store: Database, listing: Listing) -> None:
         """Give the metrics the events that the engine gave its listeners. Older records came with a fork."""
-        for record in (record for record in records if record.time >= created):
-            if record.kind == "event":
-                self._metrics(jsonio.loads(record.body))
-            elif record.kind == "step":
-                self._metrics(StepStats(0, step_of(record)).status)
-            elif record.kind == "usage" and (report := report_of(record)).usage:
-                names = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
-                self._metrics({"type": "usage", "model": report.model, **dict(zip(names, report.usage, strict=False))})
+        for after in range(self._counted.get(listing.secret, 0), listing.seq, _PAGE):
+            for record in store.records(listing.secret, after, min(after + _PAGE, listing.seq)):
+                if record.time >= listing.created and (event := _event_of(record)):
+                    self._metrics(event)
+                self._counted[listing.secret] = record.seq
+
+
+def _event_of(record: Record) -> jsonio.Json | None:
+    if record.kind == "step":
+        return StepStats(0, step_of(record)).status
+    if record.kind == "usage" and (report := report_of(record)).usage:
+        names = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+        return {"type": "usage", "model": report.model, **dict(zip(names, report.usage, strict=False))}
+    return jsonio.loads(record.body) if record.kind == "event" else None

@@ -18,7 +18,7 @@ def in_order(rows: list[Json], sort: str, size: Callable[[Json], int]) -> list[J
         "compactions": lambda row: row["compactions"],
         "cache": lambda row: row["cached_tokens"] / row["input_tokens"] if row["input_tokens"] else None,
         "cost": lambda row: row["cost"]["dollars" if in_dollars else "tokens"],
-        "saving": _saved_share,
+        "saving": lambda row: row["saved_share"],
         "bytes": size,
         "alerts": lambda row: sum(alert["active"] for alert in row["alerts"]),
     }
@@ -26,8 +26,3 @@ def in_order(rows: list[Json], sort: str, size: Callable[[Json], int]) -> list[J
         raise InvalidRequestError(f"sort must be one of {', '.join(columns)}")
     known = sorted((row for row in rows if value(row) is not None), key=value, reverse=sort.startswith("-"))
     return known + [row for row in rows if value(row) is None]
-
-
-def _saved_share(row: Json) -> float | None:
-    unit = "dollars" if row["saving"]["dollars"] is not None and row["unmanaged"]["dollars"] else "tokens"
-    return row["saving"][unit] / row["unmanaged"][unit] if row["unmanaged"][unit] else None

@@ -14,11 +14,11 @@ from backscroll.jsonio import Json
 from backscroll.lab.fake_provider import FakeProvider
 from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.lab.trial import trial_conversation
-from backscroll.reports.bill import Cost, price
+from backscroll.reports.prices import Cost, price
 from backscroll.settings.model import Settings, load_settings
 from backscroll.summary.writer import Summarizer
 from backscroll.tokens.estimate import counter_from
-from backscroll.tokens.models import default_allowance, input_budget, known_window
+from backscroll.tokens.models import default_allowance, input_budget, known_window, window_set_for
 from backscroll.wire.usage import Usage
 
 _MOST_ALLOWANCE = 0.25
@@ -63,7 +63,8 @@ class Result:
         return self.missed_steps / max(1, self.needy_steps)
 
     def charge(self, cost: Cost) -> None:
-        self.bill, self.dollars = Cost(self.bill, self.dollars).plus(cost)
+        total = Cost(self.bill, self.dollars) + cost
+        self.bill, self.dollars = total.tokens, total.dollars
 
     def figures(self) -> Json:
         counts = ("needy_steps", "missed_steps", "compactions", "cache_breaks", "summaries", "over_window", "failure")
@@ -96,7 +97,7 @@ class ReplayLimits:
 def limits_for(transcript: Transcript, setup: Setup) -> ReplayLimits:
     settings, policy = load_settings({"window": setup.window}, setup.settings)
     model, notes = setup.model or transcript.model, []
-    window = settings.window or settings.windows.get(model) or known_window(model)
+    window = settings.window or window_set_for(model, settings.windows) or known_window(model)
     if not window:
         window = policy.default_window
         notes.append(f"the model's window is unknown, so {window:,} tokens is assumed; give --window or --model")

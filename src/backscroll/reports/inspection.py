@@ -11,7 +11,7 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import Branch, request_of, sent_at
 from backscroll.log.log import Log
 from backscroll.recall import read
-from backscroll.reports.removals import removals
+from backscroll.reports.compactions import explained, removals
 from backscroll.reports.timeline import StepStats, Timeline
 from backscroll.reports.trail.places import as_shown
 from backscroll.wire.base import Rendered, Wire
@@ -83,10 +83,12 @@ def inspect_step(log: Log, stats: StepStats) -> Json:
         "unmanaged": stats.unmanaged,
         "usage": dict(zip(_USAGE_NAMES, stats.usage, strict=False)) if stats.usage else None,
         "refused": stats.refused,
+        "shadow": stats.shadow,
         "retried": stats.retried,
         "hidden_tools": stats.hidden_tools,
         "events": list(stats.events),
         "left": _span(log, left[0], left[-1]) if left else None,
+        "compaction": explained(stats),
         "removed": removals(log, stats),
         "system": request.system_texts(),
         "tools": request.wire.tool_names(request.fields)[::-1],
@@ -96,12 +98,9 @@ def inspect_step(log: Log, stats: StepStats) -> Json:
 
 
 def within(view: View, stats: StepStats) -> dict[str, int]:
-    """Tokens that the makeup counts within something larger: the story in the record, and passages in the rounds."""
-    story, recalled = view.story.tokens, sum(note.tokens for note in view.notes if note.recalled)
-    return {
-        "story": min(int(story * stats.scale), stats.makeup["digest"]),
-        "recalled": min(int(recalled * stats.scale), stats.makeup["rounds"]),
-    }
+    """Tokens that the makeup counts within the rounds."""
+    recalled = sum(note.tokens for note in view.notes if note.recalled)
+    return {"recalled": min(int(recalled * stats.scale), stats.makeup["rounds"])}
 
 
 def _span(log: Log, first: int, last: int) -> Json:

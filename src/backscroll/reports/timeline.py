@@ -11,7 +11,7 @@ from backscroll.log.records import Report, Step, SummaryNote, report_of, step_of
 from backscroll.store.base import Record
 from backscroll.wire.usage import Usage
 
-_LATEST_USAGE = 64  # How many steps later a response may come and still be matched with its request.
+LATEST_USAGE = 64  # How many steps later a response may come and still be matched with its request.
 
 
 @dataclass(slots=True)
@@ -44,9 +44,14 @@ class StepStats:
         return event["tools"] if event and event["asked_again"] else []
 
     @property
+    def shadow(self) -> bool:
+        """The caller's own request was sent in place of this one, so the usage is of that request."""
+        return bool(getattr(self.usage, "shadow", False))
+
+    @property
     def refused(self) -> bool:
         """The provider rejected the request, so it cost nothing."""
-        return self.usage is None and bool(self.event("overflow") or self.event("thinking.stripped"))
+        return self.usage is None and any(map(self.event, ("overflow", "overflow.undone", "thinking.stripped")))
 
     @property
     def retried(self) -> bool:
@@ -110,15 +115,10 @@ class Timeline:
             self.seq = record.seq  # Only now, so that a damaged record fails every time and is never passed over.
 
     def _measure(self, report: Report) -> None:
-        for stats in self.steps[: -_LATEST_USAGE - 1 : -1] if report.usage else ():
+        for stats in self.steps[: -LATEST_USAGE - 1 : -1] if report.usage else ():
             if stats.step.seq == report.step:
                 stats.usage = report.usage
                 return
-
-
-def count_compactions(records: Iterable[Record]) -> int:
-    """On every branch, as a timeline would find them, but without the cost of reading the steps."""
-    return sum(jsonio.loads(each.body)["type"] == "compaction.after" for each in records if each.kind == "event")
 
 
 def _asked(step: Step) -> tuple[int, str, str]:

@@ -1,7 +1,8 @@
 """Counts events for Prometheus. No label holds message text or a conversation's id."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from backscroll.jsonio import Json
 
@@ -15,9 +16,9 @@ _MOST_MODELS, _LONGEST_MODEL = 50, 100
 class Metrics:
     """An event listener with a registry of its own. docs/monitoring.md lists the series."""
 
-    def __init__(self, alerts: Iterable[str] = ()) -> None:
-        """`alerts` names the alerts whose series start at zero."""
-        from prometheus_client import CollectorRegistry, Counter, Histogram
+    def __init__(self, alerts: Iterable[str] = (), account: Callable[[], Any] | None = None) -> None:
+        """`alerts` names the alerts whose series start at zero. `account` gives the store's `Account` at a scrape."""
+        from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
         self.registry = registry = CollectorRegistry()
 
@@ -40,6 +41,8 @@ class Metrics:
         self._summary_tokens = counter("summary_tokens", "Tokens spent on summaries.", "kind")
         self._alerts = counter("alerts", "Alerts raised.", "alert")
         self._warnings = counter("warnings", "Warnings other than alerts.", "type")
+        self._account = account
+        self._cost = Gauge("backscroll_cost", "What the stored steps cost.", ("of", "unit"), registry=registry)
         # A series that starts at its first increase shows no rate for that increase.
         for trigger in _TRIGGERS:
             self._compactions.labels(trigger)
@@ -85,6 +88,12 @@ class Metrics:
         """The body and the content type of an answer to a scrape."""
         from prometheus_client.exposition import generate_latest
 
+        if self._account:
+            account = self._account()
+            for name in ("cost", "unmanaged", "saving", "hidden", "summaries"):
+                cost, of = getattr(account, name), "managed" if name == "cost" else name
+                self._cost.labels(of, "tokens").set(cost.tokens)
+                self._cost.labels(of, "dollars").set(cost.dollars or 0)
         return generate_latest(self.registry), "text/plain; version=0.0.4; charset=utf-8"
 
     def _model(self, name: str) -> str:

@@ -62,15 +62,12 @@ function levels(points, s) {
   const named = [
     ["budget", `Budget ${f.short(last.budget)}`, (point) => point.budget],
     ["trigger", `Trigger ${f.short(last.trigger)}`, (point) => point.trigger],
-    ...["warning", "error", "critical"].map((state, at) =>
-      [state, `${state} ${f.percent(last.thresholds[at])}`, (point) => point.budget * point.thresholds[at]]),
   ].filter(([, , level]) => level(last)).sort((a, b) => b[2](last) - a[2](last));
   let free = 0;
   return named.map(([kind, text, level]) => {
     free = Math.max(free + 13, s.y(level(last)) + (kind === "budget" ? 0 : 2));
-    const name = text[0].toUpperCase() + text.slice(1);
     return [line(`level ${kind}`, points, s, (point) => s.y(level(point))),
-      label(s.right + 8, free, "start", name, `level ${kind}`)];
+      label(s.right + 8, free, "start", text, `level ${kind}`)];
   });
 }
 

@@ -24,23 +24,22 @@ export function money({ tokens, dollars }) {
   return `${sign}$${size.toLocaleString("en", digits).replace(/\.\d$/, "$&0")}`;
 }
 
-export function savedShare({ saving, unmanaged }) {
-  const unit = saving.dollars != null && unmanaged.dollars ? "dollars" : "tokens";
-  return unmanaged[unit] ? percent(saving[unit] / unmanaged[unit]) : "–";
-}
+export const savedShare = ({ saved_share: share }) => (share == null ? "–" : `${share <= -0.005 ? "−" : ""}${percent(Math.abs(share))}`);
+export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
+
+export const day = (time) => new Date(time * 1000).toLocaleDateString("en", { dateStyle: "medium" });
 
 export function ago(time) {
   const seconds = Date.now() / 1000 - time;
   if (seconds < 60) return "just now";
   if (seconds < 3600) return `${Math.floor(seconds / 60)} min ago`;
   if (seconds < 86400) return `${Math.floor(seconds / 3600)} h ago`;
-  return new Date(time * 1000).toLocaleDateString("en", { dateStyle: "medium" });
+  return day(time);
 }
 
 export const PARTS = { system: "System", tools: "Tools", charter: "Charter", digest: "Record", rounds: "Rounds" };
-export { RUNGS } from "./rungs.js"; // The server writes this module from the engine's own table.
 const TRIGGERS = {
-  threshold: "Threshold",
+  threshold: "Reached the trigger",
   model: "Model’s request",
   caller: "Caller’s request",
   overflow: "Overflow",

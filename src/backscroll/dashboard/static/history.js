@@ -48,7 +48,7 @@ export const failedSearch = (error, asked) => [
   card("This search failed", modes(asked), h("p", { role: "alert" }, error.message)),
 ];
 
-function hit({ id, owner, ref, step, source, line, offset, length, excerpt, marks, phrase }, asked) {
+function hit({ conversation: id, owner, ref, step, source, line, offset, length, excerpt, marks, phrase }, asked) {
   return h("article.item.hit", null,
     h("div.item-head", null,
       ref ? link("reference", { id, ref, offset, length }, ref) : step && link("step", { id, step, find: phrase }, `Step ${f.whole(step)}`),

@@ -3,15 +3,16 @@
 import { conversation, DEFAULT_SPAN } from "./conversation.js";
 import { address, go, h, link, nodes, query } from "./dom.js";
 import { failedSearch, reference, search } from "./history.js";
-import { overview } from "./overview.js";
+import { overview, owners } from "./overview.js";
 import { step } from "./step.js";
 import { trail } from "./trail.js";
 
-const PAGES = { overview, conversation, step, reference, search, trail };
+const PAGES = { overview, owners, conversation, step, reference, search, trail };
 const REST = 4; // After a live update, the server rests for this many times as long as the update took.
 const main = document.querySelector("main"), live = document.querySelector("#live"), form = document.querySelector("#search");
 const places = new Map();
 let latest = 0, loading = 0, stale = false, pressed = false, restUntil = 0, changes = null;
+let searched = null; // The last search, whose mode and reach the next one keeps.
 
 function route() {
   const [, name, values] = location.hash.match(/^#\/(\w+)\??(.*)$/) ?? [];
@@ -34,9 +35,11 @@ const failure = (error) =>
 // The keyboard stays on the control that it was on, or on its like in the new page, so that Enter pages through steps.
 function refocus(old) {
   const likes = [...main.querySelectorAll(old.localName)].filter((each) => each.className === old.className);
-  const same = old.isConnected ? old : likes.find((each) => each.href === old.href && each.textContent === old.textContent);
+  const isSame = (each) => (old.name ? each.name === old.name : each.href === old.href && each.textContent === old.textContent);
+  const same = old.isConnected ? old : likes.find(isSame);
   const next = same ?? (old.matches(".controls *, .choices *, th *") && likes.find((each) => each.textContent === old.textContent));
   (next || main.querySelector("h1")).focus({ preventScroll: true });
+  if (next && next !== old && next.type === "search") next.setSelectionRange(next.value.length, next.value.length);
 }
 
 async function show({ again = false } = {}) {
@@ -49,7 +52,9 @@ async function show({ again = false } = {}) {
   const focused = main.contains(document.activeElement) && document.activeElement;
   // A step's items and an original never change, so they stay as the reader has them.
   const settled = again && main.querySelector(".settled"), top = scrollY;
+  const fields = again ? [...main.querySelectorAll("input")] : [];
   main.replaceChildren(...nodes([content]));
+  for (const field of fields) main.querySelector(`input[name=${field.name}]`)?.form.replaceWith(field.form);
   if (settled) main.querySelector(".settled")?.replaceWith(settled);
   main.removeAttribute("aria-busy");
   if (focused) refocus(focused);
@@ -57,14 +62,26 @@ async function show({ again = false } = {}) {
   return true;
 }
 
+// Opening a hit must not narrow the next search, so the last one's reach stays chosen until the user leaves for a list.
+function offerScopes(page, asked) {
+  if (page === "search") searched = asked;
+  else if (page === "overview" || page === "owners") searched = null;
+  const { id } = asked, owner = asked.owner ?? searched?.owner, last = searched ?? asked;
+  const option = (text, values, selected) => h("option", { value: JSON.stringify(values), selected: Boolean(selected) }, text);
+  form.scope.replaceChildren(...nodes([
+    option("Everywhere", {}, true),
+    owner && option(`Owner ${owner}`, { owner }, last.owner),
+    id && option("This conversation", { id }, last.id)]));
+  form.q.value = searched?.q ?? "";
+}
+
 async function navigate() {
   const { page, asked } = route();
-  const here = { step: `Step ${asked.step}`, reference: asked.ref, search: "Search", trail: "Find" }[page];
+  const here = { step: `Step ${asked.step}`, reference: asked.ref, search: "Search", trail: "Find", owners: "Owners" }[page];
   document.querySelector("#trail").replaceChildren(...nodes([
     asked.id && h("span.clip", null, link("conversation", { id: asked.id }, asked.id)), here && h("span", null, here)]));
   document.title = [here, asked.id, "Backscroll"].filter(Boolean).join(" · ");
-  form.q.placeholder = asked.id ? "Search this conversation" : asked.owner ? "Search this owner’s conversations" : "Search all conversations";
-  form.q.value = asked.q ?? "";
+  offerScopes(page, asked);
   main.setAttribute("aria-busy", "true");
   // An entry of the browser's history has no state until its first visit. Going back finds the place that was left.
   const place = history.state && places.get(location.href);
@@ -76,8 +93,8 @@ async function navigate() {
 
 // A page is not replaced under a selection or typing, and the header then says so.
 function pause() {
-  const isEdited = (field) => field.matches(":focus") || field.value !== field.defaultValue;
-  if ([...main.querySelectorAll("input")].some(isEdited)) return "Paused while you type";
+  const field = main.querySelector("input:focus");
+  if (field && field.value !== field.defaultValue) return "Paused while you type";
   return !getSelection().isCollapsed && "Paused while text is selected";
 }
 
@@ -110,11 +127,11 @@ function listen() {
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const { id, owner, mode } = route().asked;
-  const wanted = { id, owner, q: form.q.value, mode };
+  const wanted = { ...JSON.parse(form.scope.value), q: form.q.value, mode: searched?.mode };
   if (location.hash === address("search", wanted)) show();
   else go("search", wanted);
 });
+form.scope.addEventListener("change", () => route().page === "search" && form.requestSubmit());
 history.scrollRestoration = "manual";
 addEventListener("hashchange", ({ oldURL }) => {
   places.set(oldURL, scrollY);

@@ -1,6 +1,6 @@
 import { address, h, link, query } from "./dom.js";
 import * as f from "./format.js";
-import { answer, findField } from "./trail.js";
+import { answer } from "./trail.js";
 import * as w from "./widgets.js";
 
 const SPEAKERS = { user: "User", model: "Assistant", tool: "User", system: "System" };
@@ -30,7 +30,7 @@ function text(content, { links, marks = [], cut = false } = {}) {
 
 function title(item) {
   if (item.kind === "text") return SPEAKERS[item.role] ?? "Text";
-  return KINDS[item.kind] ?? item.kind[0].toUpperCase() + item.kind.slice(1);
+  return KINDS[item.kind] ?? f.sentence(item.kind);
 }
 
 function compared(id, item, marks) {
@@ -40,12 +40,6 @@ function compared(id, item, marks) {
     h("div.original", null, h("h3", null, `Original, not sent · ${f.counted(item.characters, "character")}`, rest && [" · ", rest]), text(item.original, { cut: rest })));
 }
 
-// A passage from another of the owner's conversations has that conversation's id before its reference.
-function source(id, full) {
-  const colon = full.lastIndexOf(":");
-  return link("reference", { id: colon < 0 ? id : full.slice(0, colon), ref: full.slice(colon + 1) }, full);
-}
-
 function row(id, item, marks) {
   const ours = !item.ref, isReadBack = item.sent?.startsWith("[history ") || item.name.includes("history_");
   return h(`article.item.${ours ? `ours.${["digest", "recalled"].includes(item.kind) ? item.kind : "charter"}` : item.change ? "changed" : "plain"}`, null,
@@ -53,7 +47,7 @@ function row(id, item, marks) {
       h("b", null, title(item)),
       item.name && h("code.clip", null, item.name),
       item.ref && link("reference", { id, ref: item.ref }, item.ref),
-      item.recalled?.map((full) => source(id, full)),
+      item.recalled?.map((full) => w.source(id, full)),
       ours && h("span.badge", null, "Added by Backscroll"),
       item.change && h("span.badge.alerting", null, CHANGES[item.change] ?? (item.sent == null ? "Left out" : "Repaired")),
       item.why && h("span.muted", null, item.why)),
@@ -68,11 +62,11 @@ function preamble(data, marks) {
   ];
 }
 
-function usage({ usage, refused, retried }) {
+function usage({ usage, refused, retried, shadow }) {
   if (refused) return "The provider refused this request.";
   if (retried) return "No answer was seen, and the next step sent this request again.";
   if (!usage) return "The provider’s usage was not reported.";
-  return `The provider counted ${f.whole(usage.input)} in, ${f.percent(usage.cached / usage.input)} from its cache, and ${f.whole(usage.output)} out.`;
+  return `${shadow ? "A shadow run: the caller’s own request was sent. " : ""}The provider counted ${f.whole(usage.input)} in, ${f.percent(usage.cached / usage.input)} from its cache, and ${f.whole(usage.output)} out.`;
 }
 
 const hiddenRound = ({ hidden_tools: tools }) =>
@@ -100,7 +94,7 @@ export function step(data, asked) {
   return [
     w.heading(`Step ${f.whole(data.step)} of ${f.whole(data.steps)}`, [about.filter(Boolean).join(" · "), hiddenRound(data)],
       h("div.controls", null, w.button("← Previous", "step", at(data.step - 1)), w.stepField(id, data.steps, data.step, find), w.button("Next →", "step", at(data.step + 1)))),
-    findField("Did the model see this text?", find, "step", { id, step: data.step, only }),
+    w.textField("find", "Did the model see this text?", "step", { id, step: data.step, only, find }),
     found && answer(id, found),
     w.card(`${f.whole(status.used)} of ${f.whole(status.budget)} tokens`, h("span.muted", null, usage(data)), w.makeup({ ...data.makeup, ...data.within }, status.budget)),
     data.compaction && w.card("Compacted before this request", null, w.compactionTable(id, [data.compaction]), removed(data)),

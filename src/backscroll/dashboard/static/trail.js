@@ -1,49 +1,39 @@
 // Did the model see this text? The answer for one step, and the text's way through all of them.
 
-import { address, go, h, link } from "./dom.js";
+import { address, h, link } from "./dom.js";
 import * as f from "./format.js";
-import { button, card, heading, linked, marked } from "./widgets.js";
+import { button, card, heading, linked, marked, textField } from "./widgets.js";
 
 const MOST_PLACES = 12;
 
-export function findField(label, value, page, values) {
-  const field = h("input", { type: "search", value, placeholder: label, "aria-label": label });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    field.blur(); // Updates wait while it has the keyboard.
-    go(page, { ...values, find: field.value });
-  };
-  return h("form.find-field", { onsubmit }, field, h("button.button", null, "Find"));
-}
-
 const stepsOf = ({ first, last }) => (first === last ? `Step ${f.whole(first)}` : `Steps ${f.whole(first)}–${f.whole(last)}`);
-const tone = (span) => (!span.sent ? "free" : span.places.includes("original") ? "whole" : "quoted");
+const tone = (span) => (!span.sent ? "free" : span.ref && span.ref === span.origin ? "whole" : "quoted");
 
 function band(id, find, spans, step) {
-  const count = spans.at(-1).last;
+  const count = spans.at(-1).last, origin = spans.find((span) => tone(span) === "whole")?.ref;
   return h("div.band", null,
     h("div.stack", null, spans.map((span) =>
       h(`a.${tone(span)}`, { href: address("step", { id, step: span.first, find }), title: stepsOf(span), tabindex: -1, style: { flexGrow: span.last - span.first + 1 } }))),
     step && h("i.mark.threshold.here", { title: `Step ${step}`, style: { left: `${(100 * (step - 0.5)) / count}%` } }),
-    h("ul.legend", null, Object.entries({ whole: "Sent in its original message", quoted: "Sent elsewhere", free: "Not sent" })
+    h("ul.legend", null, Object.entries({ ...(origin && { whole: `Sent in ${origin}, where it first came` }), quoted: origin ? "Sent only elsewhere" : "Sent", free: "Not sent" })
       .map(([kind, name]) => h("li", null, h(`i.swatch.${kind}`), name))));
 }
 
-function state(span, earlier) {
+function state(id, span, earlier) {
   if (!span.sent) return h("b", null, "Not sent.");
   const returns = earlier.length > 1 && !earlier.at(-1).sent;
-  return [h("b", null, returns ? "Came back" : "Sent"), ` in ${span.description}.`];
+  return [h("b", null, returns ? "Came back" : "Sent"), linked(id, ` in ${span.description}.`)];
 }
 
 export function trail({ id, text: find, steps }) {
   const sent = steps.reduce((sum, span) => sum + (span.sent ? span.last - span.first + 1 : 0), 0);
   return [
-    heading(`When was “${find}” sent?`, "Only what reached the provider counts.", findField("Another text", find, "trail", { id })),
+    heading(`When was “${find}” sent?`, "Only what reached the provider counts.", textField("find", "Another text", "trail", { id, find })),
     card(`Sent in ${f.whole(sent)} of ${f.counted(steps.at(-1)?.last ?? 0, "step")}`, null,
       steps.length > 0 && band(id, find, steps),
       h("ul.spans", null, steps.map((span, at) =>
         h("li", null, link("step", { id, step: span.first, find }, stepsOf(span)),
-          h("p", null, state(span, steps.slice(0, at)), span.why.map((why) => h("span.muted", null, " ", linked(id, why)))))))),
+          h("p", null, state(id, span, steps.slice(0, at)), span.why.map((why) => h("span.muted", null, " ", linked(id, why)))))))),
   ];
 }
 

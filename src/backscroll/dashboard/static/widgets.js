@@ -31,17 +31,27 @@ export const choices = (label, options) =>
   h("nav.choices", { "aria-label": label },
     options.map(([text, href, current]) => h("a", { href, "aria-current": current && "true" }, text)));
 
-export function gauge(status) {
-  const meter = { role: "meter", "aria-label": "Context", "aria-valuenow": Math.min(100, Math.round(status.ratio * 100)) };
-  return h(`div.gauge.${status.state}`, null,
-    h("div.gauge-text", null,
-      h("span", null, h("b", null, f.percent(status.ratio)), status.state !== "normal" && ` ${status.state}`),
-      h("span.muted", null, `${f.short(status.used)} of ${f.short(status.budget)}`)),
-    h("div.track", meter, h("i", { style: { width: f.percent(Math.min(1, status.ratio)) } })));
+// A window that fills up to its trigger is working as it should, so only one that is over its budget is coloured.
+export function gauge({ ratio, used, budget, trigger }) {
+  const meter = { role: "meter", "aria-label": "Context", "aria-valuenow": Math.min(100, Math.round(ratio * 100)) };
+  return h(`div.gauge.${ratio > 1 ? "overflow" : "normal"}`, null,
+    h("div.gauge-text", null, h("b", null, f.percent(ratio)), h("span.muted", null, `${f.short(used)} of ${f.short(budget)}`)),
+    h("div.track", meter, h("i", { style: { width: f.percent(Math.min(1, ratio)) } }),
+      trigger > 0 && h("u", { title: `Compacts at ${f.whole(trigger)} tokens`, style: { left: f.percent(trigger / budget) } })));
 }
 
+// A reference to another conversation has that conversation's id before it.
+export function source(id, full) {
+  const colon = full.lastIndexOf(":");
+  return link("reference", { id: colon < 0 ? id : full.slice(0, colon), ref: full.slice(colon + 1) }, full);
+}
+
+export const stepLink = (id) => (row) => link("step", { id, step: row.step }, f.whole(row.step));
+
 export function totalTiles(totals) {
+  const shadow = totals.shadow_steps > 0, isLoss = totals.saved_share < 0;
   const notes = [
+    shadow && `estimated for ${f.counted(totals.shadow_steps, "shadow step")}`,
     totals.cost.dollars == null && "the model has no known price",
     totals.unpriced > 0 && `without ${f.counted(totals.unpriced, "conversation")} of unknown price`,
     totals.summaries.tokens > 0 && `${f.money(totals.summaries)} of it for summaries`,
@@ -49,24 +59,20 @@ export function totalTiles(totals) {
     totals.estimated_steps > 0 && `${f.counted(totals.estimated_steps, "step")} estimated`,
   ];
   return [
-    tile("Steps", f.whole(totals.steps), f.counted(totals.compactions, "compaction")),
+    tile("Steps", f.whole(totals.steps), `${f.counted(totals.compactions, "compaction")}, ${f.counted(totals.lookups, "look-up")}`),
     tile("Cache hit rate", f.hitRate(totals),
       totals.input_tokens ? `of ${f.short(totals.input_tokens)} input tokens` : "no usage was reported"),
-    tile("Cost", f.money(totals.cost), notes.filter(Boolean).join("; ") || "at list prices"),
-    tile("Estimated saving", f.savedShare(totals), `against ${f.money(totals.unmanaged)} unmanaged`),
+    tile(shadow ? "Cost with Backscroll" : "Cost", f.money(totals.cost), notes.filter(Boolean).join("; ") || "at list prices"),
+    tile(`${shadow ? "Would-be" : "Estimated"} ${isLoss ? "loss" : "saving"}`, h(isLoss ? "span.loss" : "span", null, f.savedShare(totals)),
+      `${f.money(totals.saving)}, against ${f.money(totals.unmanaged)} without Backscroll`),
   ];
 }
-
-// Pieces that are counted within a larger part: their key, their name, and the name of that part's remainder.
-const WITHIN = { digest: ["story", "Story", "Rest of the record"], rounds: ["recalled", "Recalled", "Rounds"] };
 
 // What a request is made of, as shares of its budget.
 export function makeup(parts, budget) {
   const used = Object.keys(f.PARTS).reduce((sum, part) => sum + parts[part], 0);
-  const rows = Object.entries(f.PARTS).flatMap(([part, name]) => {
-    const [piece, pieceName, rest] = WITHIN[part] ?? [];
-    return parts[piece] ? [[piece, pieceName, parts[piece]], [part, rest, parts[part] - parts[piece]]] : [[part, name, parts[part]]];
-  });
+  const rows = Object.entries(f.PARTS).map(([part, name]) => [part, name, parts[part] - (part === "rounds" ? parts.recalled : 0)]);
+  if (parts.recalled) rows.push(["recalled", "Recalled", parts.recalled]);
   rows.push(["free", "Free", Math.max(0, budget - used)]);
   return h("div.makeup", null,
     h("div.stack", null, rows.map(([part, , tokens]) => tokens > 0 && h(`i.${part}`, { style: { flexGrow: tokens } }))),
@@ -104,25 +110,36 @@ export const table = (name, columns, rows) =>
 
 export const compactionTable = (id, rows) =>
   table("compactions", [
-    ["Step", (row) => link("step", { id, step: row.step }, f.whole(row.step))],
-    ["Trigger", (row) => [h(`i.mark.${row.trigger}`), f.trigger(row.trigger),
-      row.focus && h("div.muted.clip", { title: row.focus }, row.focus)]],
-    ["Call before it", (row) => (row.last_call ? h("code.clip", { title: row.last_call }, row.last_call) : "–")],
-    ["Rungs", (row) => row.layers.map((layer) => f.RUNGS[layer] ?? layer).join(", ") || "–"],
+    ["Step", stepLink(id)],
+    ["Why", (row) => [h(`i.mark.${row.trigger}`), f.sentence(row.reason),
+      row.focus && h("div.muted.clip", { title: row.focus }, row.focus),
+      row.last_call && h("div.muted.clip", { title: row.last_call }, `after ${row.last_call}`)], "wide"],
+    ["What it did", (row) => f.sentence(row.actions), "wide"],
     ["Tokens", (row) => `${f.whole(row.tokens_before)} → ${f.whole(row.tokens_after)}`, "number"],
     ["Items", (row) => [row.leaving > 0 && `${f.whole(row.leaving)} removed`, row.shortened > 0 && `${f.whole(row.shortened)} shortened`].filter(Boolean).join(", ") || "–", "number"],
-    ["Offloaded", (row) => f.bytes(row.bytes_offloaded), "number"],
     ["Time", (row) => f.duration(row.seconds), "number"],
     ["Cache break", (row) => f.money(row.cache_break), "number"],
   ], rows);
 
-export function stepField(id, steps, value, find) {
-  const field = h("input", { type: "number", min: 1, value, required: true, placeholder: steps, "aria-label": "Go to step" });
+// Once it is submitted, a field no longer counts as edited, so live updates go on.
+function form(kind, field, submit, ...children) {
   const onsubmit = (event) => {
     event.preventDefault();
-    go("step", { id, step: field.valueAsNumber, find });
+    field.defaultValue = field.value;
+    submit();
   };
-  return h("form.step-field", { onsubmit }, h("label", null, "Step", field));
+  return h(`form.${kind}`, { onsubmit }, children);
+}
+
+export function stepField(id, steps, value, find) {
+  const field = h("input", { type: "number", name: "step", min: 1, value, required: true, placeholder: steps, "aria-label": "Go to step" });
+  return form("step-field", field, () => go("step", { id, step: field.valueAsNumber, find }), h("label", null, "Step", field));
+}
+
+// It opens a page with its text as the parameter `name`.
+export function textField(name, label, page, values) {
+  const field = h("input", { type: "search", name, value: values[name], placeholder: label, "aria-label": label });
+  return form("find-field", field, () => go(page, { ...values, [name]: field.value }), field, h("button.button", { name: `${name}-go` }, "Find"));
 }
 
 export const button = (text, page, values) =>

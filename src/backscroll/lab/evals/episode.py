@@ -10,7 +10,7 @@ from backscroll.core.entries import Part
 from backscroll.core.policy import Policy
 from backscroll.core.recalled import RECALLED_NOTE
 from backscroll.core.text import one_line
-from backscroll.core.ways_back import OWN_TOOLS
+from backscroll.core.tools.specs import LOOKUPS
 from backscroll.engine import Conversation, Options, configure
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
@@ -138,7 +138,7 @@ class _Episode:
 
     def _answer(self, call: Part) -> str:
         self.calls.append(one_line(f"{call.name} {call.text}", 200))
-        if call.name in OWN_TOOLS:
+        if call.name in LOOKUPS:
             text = self._chat.run_tool(call.name, call.text)
             if self._reveals(text):
                 self.found_by = "a history tool"

@@ -18,7 +18,7 @@ from backscroll.lab.policies import named_policies
 from backscroll.lab.textfile import read_text
 from backscroll.settings.model import load_settings
 from backscroll.summary.endpoint import Endpoint
-from backscroll.tokens.models import known_window
+from backscroll.tokens.models import known_window, window_set_for
 from backscroll.wire import known_name
 from backscroll.wire.messages import MessagesWire
 
@@ -28,7 +28,7 @@ def endpoint_for(url: str, model: str, wire: str, key_variable: str | None, wind
     if key_variable and not os.environ.get(key_variable):
         raise SettingsError("--api-key-env: that environment variable is not set; give its name, not the key")
     settings = load_settings({"window": window})[0]
-    if not (window := settings.window or settings.windows.get(model) or known_window(model)):
+    if not (window := settings.window or window_set_for(model, settings.windows) or known_window(model)):
         raise SettingsError(f"the window of model {model!r} is unknown; give --window")
     try:
         known_name(wire, MessagesWire)  # The evals write the history themselves.

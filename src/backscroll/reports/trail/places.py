@@ -1,13 +1,12 @@
 """The places in a request where a text can stand, and their names for a person."""
 
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from backscroll import jsonio
 from backscroll.core.entries import Part
 from backscroll.core.text import readable
-from backscroll.core.view import Offer
+from backscroll.core.view import Offer, View
 from backscroll.search.texts import REPLY_PREFIX
 from backscroll.wire.request import Request
 from backscroll.wire.tools import as_offered
@@ -19,51 +18,21 @@ PLACES = {
     "shortened": "the shortened form of its message",
     "read_back": "a history tool's answer",
     "recalled": "a passage recalled without being asked",
-    "user_words": "the user's earlier messages",
-    "standing": "the agent program's standing instructions",
-    "pin": "a pin",
-    "model_note": "a note that the model pinned",
-    "state": "the state",
-    "story": "the story of earlier work",
-    "summary": "a summary",
-    "excerpt": "an excerpt in the record",
-    "file": "a file shown in the record",
-    "names": "the record's list of names",
-    "commands": "the record's list of commands",
-    "notice": "Backscroll's own wording",
+    "charter": "the pins and the user's earlier messages",
+    "record": "the record of earlier work",
+    "note": "a note from Backscroll",
 }
-_PLACE_OF_TAG = {
-    "earlier-user-messages": "user_words",
-    "recalled": "recalled",
-    "standing": "standing",
-    "pinned": "pin",
-    "model-notes": "model_note",
-    "state": "state",
-    "ledger": "story",
-    "summary": "summary",
-    "excerpt": "excerpt",
-    "file": "file",
-    "names": "names",
-    "commands": "commands",
-    "tool-output": "original",
-}
-# Quoted text cannot close one of our tags, so a block ends at the first closing tag of its name.
-_BLOCK = re.compile(rf"<bs:({'|'.join(_PLACE_OF_TAG)})\b[^>]*>.*?</bs:\1>", re.DOTALL)
 
 
-def in_words(places: Collection[str], joint: str = "and") -> str:
-    names = [name for place, name in PLACES.items() if place in places]
+def in_words(places: Collection[str], joint: str = "and", original: str = PLACES["original"]) -> str:
+    names = [name for place, name in (PLACES | {"original": original}).items() if place in places]
     return f" {joint} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
 
 
-def blocks(ours: str) -> Iterator[tuple[str, str]]:
-    """A text that Backscroll added, cut into its places."""
-    end = 0
-    for block in _BLOCK.finditer(ours):
-        yield "notice", ours[end : block.start()]
-        yield _PLACE_OF_TAG[block[1]], block[0]
-        end = block.end()
-    yield "notice", ours[end:]
+def our_texts(view: View) -> Iterator[tuple[str, str]]:
+    """Each text that Backscroll added to the history, after its place."""
+    yield from ((section.kind, section.text) for section in view.front)
+    yield from (("recalled" if note.recalled else "note", note.text) for note in view.notes)
 
 
 def as_shown(request: Request, offer: Offer | None) -> Request:

@@ -12,9 +12,10 @@ from backscroll.core.view import Offer, View
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
+from backscroll.reports.compactions import explained
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase
-from backscroll.reports.trail.places import PLACES, as_shown, blocks, forms_of, in_words, place_of, preamble_texts
+from backscroll.reports.trail.places import PLACES, as_shown, forms_of, in_words, our_texts, place_of, preamble_texts
 from backscroll.search.describe import label
 from backscroll.wire import WIRES
 
@@ -30,13 +31,6 @@ _REASONS = {
     "squeeze": "{item} was cut at step {step:,}, because the request was still too large after older rounds had left.",
     "thinking": "{item} was dropped at step {step:,}, because its signature covered history that had changed.",
     "repaired": "{item} was left out or changed to meet the provider's rules.",
-}
-_CAUSES = {
-    "threshold": ", when the request reached the trigger",
-    "idle": ", after a pause in which the provider's cache expired",
-    "model": ", when the model asked for a compaction",
-    "caller": ", when the caller asked for a compaction",
-    "overflow": ", after the provider refused a request as too long",
 }
 
 
@@ -72,15 +66,19 @@ class Trail:
     def spans(self) -> list[Json]:
         """Runs of steps that had the text in the same places. `why` tells what took it out of a place."""
         spans: list[Json] = []
-        for places, run in itertools.groupby(self._steps, self._places):
+        for (places, holder), run in itertools.groupby(self._steps, lambda at: (self._places(at), self._oldest(at))):
             first, *rest = run
+            origin, message = self._holders[0].ref if holder else None, holder and f"{holder.ref} ({holder.source})"
+            repeats = f", which repeats the text of {origin}" * (holder is not None and holder.ref != origin)
             spans.append(
                 {
                     "first": first.number,
                     "last": first.number + len(rest),
                     "sent": bool(places),
                     "places": [place for place in PLACES if place in places],
-                    "description": in_words(places),
+                    "ref": holder and holder.ref,  # The oldest message that was sent whole with the text.
+                    "origin": origin,  # The first message that had it.
+                    "description": in_words(places, original=f"{message}{repeats}"),
                     "why": self._changes(first, places),
                 }
             )
@@ -114,6 +112,11 @@ class Trail:
         places = {each.place for each in self._sent(stats) if (each.number, each.at) not in decided.edits}
         return self._in_preamble(stats, decided.view.tools) | decided.places | places
 
+    def _oldest(self, stats: StepStats) -> _Holder | None:
+        edits = self._decided(stats).edits
+        whole = (each for each in self._sent(stats) if each.place == "original" and each[:2] not in edits)
+        return min(whole, default=None, key=lambda each: each[:2])
+
     def _in_preamble(self, stats: StepStats, offer: Offer | None) -> frozenset[str]:
         if (key := (stats.step.preamble_blob, offer)) not in self._preambles:
             texts = preamble_texts(as_shown(request_of(self._log, stats.step), offer))
@@ -140,8 +143,7 @@ class Trail:
     def _decided(self, stats: StepStats) -> _Decided:
         if (seq := stats.step.view) not in self._views:
             view, is_in = self._log.view(seq), self._phrase.is_in
-            ours = [*(each.text for each in view.front), *(each.text for each in view.notes)]
-            places = {place for text in filter(is_in, ours) for place, block in blocks(text) if is_in(block)}
+            places = {place for place, text in our_texts(view) if is_in(text)}
             kept = {key: edit.text for key, edit in view.edits.items() if key[0] > view.folded and is_in(edit.text)}
             places |= {place_of(text, shortened=True) for text in kept.values()}
             edits = {key: edit._replace(text="") for key, edit in view.edits.items()}
@@ -188,9 +190,10 @@ class Trail:
             reason = _absence(holder, self._decided(since))
         else:
             reason = "repaired"
-        step, trigger = (since.number, (since.compaction or {}).get("trigger", "")) if since else (None, "")
+        step, compaction = (since.number, explained(since)) if since else (None, None)
+        cause = f", because {compaction['reason']}" if compaction else ""
         wording = _REASONS.get(reason, _REASONS["repaired"])
-        message = wording.format(item=f"{holder.ref} ({holder.source})", step=step, cause=_CAUSES.get(trigger, ""))
+        message = wording.format(item=f"{holder.ref} ({holder.source})", step=step, cause=cause)
         return {"ref": holder.ref, "reason": reason, "step": step, "message": message}
 
 

@@ -11,7 +11,8 @@ _REFUSALS = 3
 
 
 def check(recent: Sequence[StepStats]) -> Alert | None:
-    if (refused := len({each.step.tip for each in recent if each.events and each.event("overflow")})) >= _REFUSALS:
+    undone = {each.step.tip for each in recent if each.event("overflow.undone")}  # Size was not their fault.
+    if (refused := len({each.step.tip for each in recent if each.event("overflow")} - undone)) >= _REFUSALS:
         message = f"The provider refused {refused} of the last {len(recent)} requests as too large."
         return Alert("ceiling", message, "window", "Set window to the model's real limit, or a little under it.")
     latest = recent[-ENOUGH_STEPS:]

@@ -8,8 +8,10 @@ from backscroll.log.log import Log
 from backscroll.reports.inspection import inspect_step
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase, around
-from backscroll.reports.trail.places import PLACES, as_shown, blocks, forms_of, place_of, preamble_texts, with_name
+from backscroll.reports.trail.places import PLACES, as_shown, forms_of, place_of, preamble_texts, with_name
 from backscroll.reports.trail.trail import Trail
+
+_PLACE_OF_KIND = {"charter": "charter", "digest": "record", "recalled": "recalled", "orphan": "original"}
 
 
 def find_in_step(log: Log, steps: Sequence[StepStats], stats: StepStats, text: str) -> Json:
@@ -20,7 +22,8 @@ def find_in_step(log: Log, steps: Sequence[StepStats], stats: StepStats, text: s
         if matches := list(phrase.matches(sent)):
             spellings.update(match[0] for match in matches)
             found = {"matches": len(matches), "excerpt": around(sent, *matches[0].span())}
-            where.append({"place": place, "description": PLACES[place], "ref": ref, **found})
+            description = "a message" if place == "original" else PLACES[place]
+            where.append({"place": place, "description": description, "ref": ref, **found})
     trail = Trail(log, steps, phrase)
     spans = trail.spans()
     return {
@@ -44,7 +47,7 @@ def _sent_texts(log: Log, stats: StepStats, phrase: Phrase) -> Iterator[tuple[st
     calls = {each.ref: each.part for entry in callers for each in entry.part_refs("call")}
     for item in items:
         if item["ref"] is None:
-            yield from ((place, None, text) for place, text in blocks(item["sent"]))
+            yield _PLACE_OF_KIND.get(item["kind"], "note"), None, item["sent"]
         elif item["ref"] in calls and "change" not in item:
             yield "original", item["ref"], next(filter(phrase.is_in, forms_of(calls[item["ref"]])), "")
         elif item["sent"] is not None:
