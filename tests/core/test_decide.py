@@ -47,7 +47,7 @@ def test_a_full_history_asks_for_the_older_one_and_then_compacts():
 def test_a_large_result_becomes_a_preview_only_when_it_arrives():
     draft = draft_of(work(prose(12_000)))
     assert set(decide(draft, Situation(last_sent=1)).offloaded.view.edits) == {(3, 0)}
-    assert decide(draft, Situation(last_sent=3)).offloaded is None
+    assert decide(draft, Situation(last_sent=3)).so_far.offloaded is None
 
 
 def test_a_request_that_is_sent_again_is_not_compacted_while_it_fits():

@@ -68,7 +68,9 @@ def decide(draft: Draft, situation: Situation) -> Decision | NeedsOlderHistory |
     draft, situation = _with_tools(draft, situation)
     recall = draft.limits.recall.signature
     # A stub must not offer a tool that is gone, so when the means of recall change, all stubs are written again.
-    rewords = draft.view.recall != recall and bool(draft.view.front or draft.view.edits)
+    rewords = draft.view.recall != recall and bool(
+        draft.view.front or draft.view.edits or draft.limits.recall.memory_handle
+    )
     arrived = draft.changed(edits={}) if rewords else draft
     offloaded = offload(arrived, 0 if rewords else situation.last_sent)
     current = _without_stale_thinking(offloaded, situation)

@@ -148,7 +148,7 @@ class Draft:
     @property
     def has_left(self) -> bool:
         """Whether anything has left the request or was shortened, so that there is something to look up."""
-        return bool(self.view.folded or self.view.edits or any(each.kind == "record" for each in self.view.front))
+        return bool(self.view.folded or self.view.edits)
 
     def fits(self) -> bool:
         """Whether it is within the budget, and within the limits on bytes and images."""

@@ -6,7 +6,7 @@ from backscroll.core.entries import PartRef
 from backscroll.core.rounds import Exchange
 from backscroll.core.step_files import has_text_file
 from backscroll.core.tools.ours import OwnTools
-from backscroll.core.tools.specs import LIST, LOOKUPS, OUR_PREFIX, QUERY, READ, SEARCH
+from backscroll.core.tools.specs import KEEP, LIST, LOOKUPS, OUR_PREFIX, QUERY, READ, SEARCH
 
 OWN_TOOLS = LOOKUPS
 __all__ = ["LIST", "OUR_PREFIX", "OWN_TOOLS", "QUERY", "READ", "SEARCH", "WaysBack"]
@@ -22,12 +22,15 @@ class WaysBack:
     folder: str = ""  # Where the agent sees the step files.
     query: str = ""
     own: OwnTools = field(default_factory=OwnTools)
+    # Memory tools in another process need the handle from the first request on, before anything has left.
+    memory_handle: str = ""
     on_demand: bool = False  # The request lacks our tools, but gets them as soon as something leaves it.
 
     @classmethod
-    def of(cls, own: OwnTools, *, folder: str = "", handle: str = "", on_demand: bool = False) -> "WaysBack":
-        read, search, query = map(own.offered_as, (READ, SEARCH, QUERY))
-        return cls(read, search if read else "", handle if read or query else "", folder, query, own, on_demand)
+    def of(cls, own: OwnTools, *, folder: str = "", handle: str = "", has_owner: bool = False) -> "WaysBack":
+        read, search, query, keep = map(own.offered_as, (READ, SEARCH, QUERY, KEEP))
+        for_history, for_memory = handle if read or query else "", handle if keep and has_owner else ""
+        return cls(read, search if read else "", for_history, folder, query, own, for_memory)
 
     @property
     def available(self) -> bool:
@@ -36,7 +39,7 @@ class WaysBack:
     @property
     def signature(self) -> str:
         """A text that changes when the ways do, which means that the stubs must be worded again."""
-        return "\n".join((self.read, self.search, self.handle, self.folder, self.query)).rstrip()
+        return "\n".join((self.read, self.search, self.handle, self.folder, self.query, self.memory_handle)).rstrip()
 
     def reads_back(self, exchange: Exchange) -> bool:
         """Whether a call fetches something from the history, by our tools or from a step file."""

@@ -14,7 +14,18 @@ from backscroll.core.view import Quote
 SPOKEN, STANDING = ("user", "reported", "unsure"), ("standing", "tool")
 _CONTEXT_CHARS = 1_000
 _MOST_MEDIA = 10
+_COMPOUND_TAG = re.compile(r"<([A-Za-z0-9]+[_-][\w-]+)(?=[\s>])")
 _LIKE_A_LABEL = re.compile(r"\[(?=\s*m\d)")
+
+
+def is_wrapped_by_program(text: str, opening: str) -> bool:
+    """Whether a whole message is inside a tag that only a program would name, such as `<build_status>`.
+
+    Programs keep inventing such tags, so no list of them is complete. But some wrap the user's words too, and then the
+    `opening` message has the same tag, or the tag says so.
+    """
+    tag = _COMPOUND_TAG.match(text)
+    return bool(tag and text.endswith(f"</{tag[1]}>") and "user" not in tag[1].lower() and tag[0] not in opening)
 
 
 def quotes_in(entries: Sequence[Entry], policy: Policy) -> list[Quote]:

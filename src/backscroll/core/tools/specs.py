@@ -115,9 +115,9 @@ SPECS: dict[str, tuple[str, Json]] = {
 }
 
 
-def tool_specs(include: Iterable[str]) -> list[tuple[str, str, Json]]:
-    """The name, description and schema of the history tools, and of the others that `include` names."""
-    wanted = {*LOOKUPS, *([include] if isinstance(include, str) else include)}
+def tool_specs(include: Iterable[str], *, has_owner: bool = False) -> list[tuple[str, str, Json]]:
+    """The name, description and schema of the history tools, of an owner's memory tools, and of those included."""
+    wanted = {*LOOKUPS, *(MEMORY_TOOLS if has_owner else ()), *([include] if isinstance(include, str) else include)}
     if unknown := sorted(wanted - SPECS.keys()):
         raise SettingsError(f"include: unknown tool {unknown[0]!r}; the tools are {', '.join(SPECS)}")
     return [(name, *spec) for name, spec in SPECS.items() if name in wanted]

@@ -5,7 +5,7 @@ from typing import Any
 from backscroll import jsonio
 from backscroll.core.text import one_line
 from backscroll.core.tools.ours import OwnTools
-from backscroll.core.tools.specs import COMPACT, PIN, QUERY, SPECS, TOOL_SEARCH
+from backscroll.core.tools.specs import COMPACT, FORGET, KEEP, PIN, QUERY, SPECS, TOOL_SEARCH
 from backscroll.engine.state.pins import Pins
 from backscroll.engine.state.position import Position
 from backscroll.errors import BackscrollError, InvalidRequestError
@@ -66,6 +66,12 @@ def _run(position: Position, name: str, arguments: jsonio.Json, wire: str | None
         return Reply("Pinned as your own note.")
     if name == COMPACT:
         return Reply(Pins(position).ask_to_compact(text_argument(arguments, "focus", ""), "model"))
+    if name == KEEP:
+        topic, quote = (text_argument(arguments, each) for each in ("topic", "quote"))
+        return Reply(position.session.profile.keep(position.branch(), topic, quote))
+    if name == FORGET:
+        topic, ref = (text_argument(arguments, each, "") for each in ("topic", "ref"))
+        return Reply(position.session.profile.forget(position.branch(), topic, ref))
     tokens = max(200, min(PAGE_TOKENS, position.room() * _PAGE_SHARE))
     if name == TOOL_SEARCH:
         own, given = _last_tools(position)

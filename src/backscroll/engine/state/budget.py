@@ -80,8 +80,8 @@ def _read_preamble(request: Request, config: Config, last: Preamble | None) -> P
     )
 
 
-def recall_for(preamble: Preamble, *, folder: str, handle: str, on_demand: bool = False) -> WaysBack:
-    return WaysBack.of(preamble.own, folder=folder, handle=handle, on_demand=on_demand)
+def recall_for(preamble: Preamble, *, folder: str, handle: str, has_owner: bool = False) -> WaysBack:
+    return WaysBack.of(preamble.own, folder=folder, handle=handle, has_owner=has_owner)
 
 
 def limits_for(

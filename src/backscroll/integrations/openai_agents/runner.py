@@ -12,13 +12,13 @@ from agents import Agent, FunctionTool, Model, RunConfig, Runner, RunResult, Run
 from agents.tool import ToolOutputFileContent, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
+from backscroll.core.tools.specs import tool_specs
 from backscroll.engine import Options, run_tool
 from backscroll.integrations.adapter import Adapter, engine_for, run_name
 from backscroll.integrations.openai_agents import private_api
 from backscroll.integrations.openai_agents.model import FittedProvider, fitted
 from backscroll.integrations.openai_agents.runs import Run, current
 from backscroll.jsonio import Json
-from backscroll.recall.specs import tool_specs
 
 
 class BackscrollRunner(Adapter):
@@ -31,7 +31,7 @@ class BackscrollRunner(Adapter):
 
     def __init__(self, *, include: Iterable[str] = (), **options: Unpack[Options]) -> None:
         private_api.check()
-        self._tools = [_tool(*spec) for spec in tool_specs(include)]
+        self._tools = [_tool(*spec) for spec in tool_specs(include, has_owner=options.get("owner") is not None)]
         self._engine = engine_for(options, summarizer=_as_summarizer(options.get("summarizer")))
 
     async def run(self, starting_agent: Agent[Any], input: Any, **arguments: Any) -> RunResult:

@@ -14,6 +14,7 @@ from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.direct import model_request
 from pydantic_ai.models import Model, ModelRequestContext
 
+from backscroll.core.tools.specs import tool_specs
 from backscroll.engine import Attempt, Hints, Options, run_tool
 from backscroll.integrations.adapter import Adapter, engine_for, run_name
 from backscroll.integrations.message_map import CallSetup, MappedCall, MessageMap, changed_thinking
@@ -21,7 +22,6 @@ from backscroll.integrations.neutral import NeutralMessage
 from backscroll.integrations.offered import names_in, offered
 from backscroll.integrations.pydantic_ai import messages
 from backscroll.jsonio import Json
-from backscroll.recall.specs import tool_specs
 from backscroll.wire import WIRES, media
 from backscroll.wire.usage import Usage
 
@@ -46,7 +46,7 @@ class BackscrollCapability(Adapter, AbstractCapability[Any]):
 
     def __init__(self, *, include: Iterable[str] = (), **options: Unpack[Options]) -> None:
         super().__init__()
-        self._specs = tool_specs(include)
+        self._specs = tool_specs(include, has_owner=options.get("owner") is not None)
         self._engine = engine_for(options, summarizer=_as_summarizer(options.get("summarizer")))
 
     @classmethod
