@@ -1,4 +1,7 @@
-"""Builds histories in each wire format, and runs an agent loop over them."""
+"""Builds histories in each wire format, and runs an agent loop over them.
+
+The items of Gemini, Bedrock and Ollama are written as Chat Completions, and `request` translates them.
+"""
 
 import base64
 import json
@@ -7,9 +10,11 @@ import struct
 import zlib
 
 from kit import rules
+from kit.other_formats import OTHER_WIRES, translated
 from kit.provider import Provider
 
 WIRES = ("chat", "responses", "anthropic")
+ALL_WIRES = (*WIRES, *OTHER_WIRES)
 _WORDS = "the of value cache index request worker table order field server client returns while after build".split()  # noqa: SIM905
 
 
@@ -45,9 +50,9 @@ def image(wire, data):
         return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
     url = f"data:image/png;base64,{data}"
     return (
-        {"type": "image_url", "image_url": {"url": url}}
-        if wire == "chat"
-        else {"type": "input_image", "image_url": url}
+        {"type": "input_image", "image_url": url}
+        if wire == "responses"
+        else {"type": "image_url", "image_url": {"url": url}}
     )
 
 
@@ -58,7 +63,7 @@ def calls(wire, *made, thinking=False):
         blocks = [{"type": "tool_use", "id": id_, "name": name, "input": given} for id_, name, given in made]
         return [{"role": "assistant", "content": thought + blocks}]
     made = [(id_, name, given if isinstance(given, str) else json.dumps(given)) for id_, name, given in made]
-    if wire == "chat":
+    if wire != "responses":
         listed = [
             {"id": id_, "type": "function", "function": {"name": name, "arguments": given}} for id_, name, given in made
         ]
@@ -75,7 +80,7 @@ def results(wire, *given):
         return [
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": i, "content": c} for i, c in given]}
         ]
-    if wire == "chat":
+    if wire != "responses":
         return [{"role": "tool", "tool_call_id": id_, "content": content} for id_, content in given]
     return [{"type": "function_call_output", "call_id": id_, "output": content} for id_, content in given]
 
@@ -86,6 +91,8 @@ def round_(wire, number, result=None, arguments=None, name="read_file"):
 
 
 def request(wire, items, system="You are a careful agent.", **fields):
+    if wire in OTHER_WIRES:
+        return translated(wire, request("chat", items, system, **fields))
     body = {"model": "scripted", "max_output_tokens" if wire == "responses" else "max_tokens": 1_000, **fields}
     if wire == "chat":
         return body | {"messages": [{"role": "system", "content": system}, *items]}
@@ -111,7 +118,7 @@ class Agent:
 
     @property
     def sent(self):
-        return self.provider.requests[-1][rules.items_key(self.wire)]
+        return self.provider.requests[-1][rules.items_key(self.provider.wire)]
 
     @property
     def text(self):

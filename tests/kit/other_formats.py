@@ -160,7 +160,7 @@ class OtherProvider(Provider):
         try:
             response = super().__call__(as_chat(wire, body))
         except ProviderError as error:
-            if not error.body["error"]["code"]:
+            if not error.body["error"]["code"]:  # Its words are not OpenAI's own.
                 raise
             gemini = f"The input token count exceeds the maximum number of tokens allowed ({self.window})."
             raise ProviderError(gemini if wire == "gemini" else "Input is too long for requested model.") from None

@@ -1,12 +1,14 @@
 """A provider without a model: it validates, counts, keeps a prefix cache, signs thinking and replies from a script."""
 
 import functools
+import itertools
 import json
 
 from backscroll.tokens.estimate import estimate
 from kit import rules
 
 IMAGE_TOKENS = 300
+_serials = itertools.count(1)
 
 
 class ProviderError(Exception):
@@ -41,13 +43,22 @@ def text_of(body):
 
 
 class Provider:
-    """`script(body)` gives the reply's items. `scale` makes its tokenizer differ from the default counter."""
+    """`script(body)` gives the reply's items. `scale` makes its tokenizer differ from the default counter.
+
+    In the Responses format it keeps each response, and `requests` has the whole history that the model read.
+    """
+
+    def __new__(cls, wire="chat", *_, **__):
+        from kit.other_formats import OTHER_WIRES, OtherProvider
+
+        return super().__new__(OtherProvider if wire in OTHER_WIRES else cls)
 
     def __init__(self, wire="chat", window=16_000, script=None, scale=1.0):
         self.wire, self.window, self.script, self.scale = wire, window, script, scale
         self.requests, self.sizes, self.invalid = [], [], []
         self.overflows = self.cache_breaks = self.cached = 0
-        self._prefixes = set()
+        self._prefixes, self._held = set(), {}
+        self.overflow_words = None  # In place of the provider's own.
 
     @property
     def last_text(self):
@@ -60,6 +71,10 @@ class Provider:
         body = json.loads(json.dumps(body, ensure_ascii=False, allow_nan=False).encode())
         if isinstance(body.get("input"), str):
             body["input"] = [{"role": "user", "content": body["input"]}]
+        if previous := body.get("previous_response_id"):
+            if previous not in self._held:
+                raise ProviderError(f"Previous response with id '{previous}' not found.")
+            body["input"] = self._held[previous] + body.get("input", [])
         if fault := rules.fault(self.wire, body):
             self.invalid.append(fault)
             raise ProviderError(fault)
@@ -71,6 +86,8 @@ class Provider:
         )
         if asked > self.window:
             self.overflows += 1
+            if self.overflow_words:
+                raise ProviderError(self.overflow_words)
             if self.wire == "anthropic":
                 raise ProviderError(f"prompt is too long: {asked} tokens > {self.window} maximum")
             message = (
@@ -86,10 +103,13 @@ class Provider:
         self.requests.append(body)
         self.sizes.append(total)
         self.cached = cached
-        return self._response(body, self.script(body) if self.script else None, total, cached)
+        response = self._response(body, self.script(body) if self.script else None, total, cached)
+        if self.wire == "responses" and body.get("store") is not False:
+            self._held[response["id"]] = body["input"] + response["output"]
+        return response
 
     def _response(self, body, reply, total, cached):
-        common = {"id": f"r{len(self.requests)}", "model": body.get("model", "scripted")}
+        common = {"id": f"r{next(_serials)}", "model": body.get("model", "scripted")}
         if self.wire == "responses":
             text = {"type": "output_text", "text": "ok", "annotations": []}
             output = reply or [
