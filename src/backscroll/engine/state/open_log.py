@@ -6,6 +6,7 @@ from backscroll.engine.state.drafts import Drafts
 from backscroll.engine.state.journal import Journal
 from backscroll.engine.state.memory import Memory
 from backscroll.engine.state.monitor import Monitor
+from backscroll.engine.state.profile import Profile
 from backscroll.engine.state.shelves import Shelves
 from backscroll.engine.state.summaries import Summaries
 from backscroll.forks import after_fork
@@ -38,6 +39,7 @@ class OpenLog:
         self.shelves = Shelves(self.config)
         self.drafts = Drafts(self.log)
         self.hidden = Restorer(self.log)
+        self.profile = Profile(self.log, self.config)
         self.memory = Memory(self.log, self.config)
 
     def _restart(self) -> None:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
+from backscroll.core.charter.profile import with_profile
 from backscroll.core.decide import Decision, NeedsOlderHistory, NeedsSummary, Situation, decide, decide_unrecorded
 from backscroll.core.draft import Draft, Limits
 from backscroll.core.view import Pinned, View
@@ -324,6 +325,7 @@ class _Step:
         given = redact_value(list(self._config.settings.pins), self._config.redact)
         shared = redact_value(list(self._session.memory.shared_pins()), self._config.redact)
         before, pinned = pinned, pinned.with_given(given).with_shared(shared)
+        pinned = with_profile(pinned, self._session.profile.lines())
         if pinned is before and version == versions[tip]:
             return version, pinned
         return batch.add("board", tip, digest=batch.blob(encode_pinned(pinned))), pinned
