@@ -36,7 +36,8 @@ class Sizing:
                 f"the system prompt and tools take {fixed:,} tokens, but a window of {budget.window:,} less an "
                 f"output allowance of {budget.allowance:,} leaves {budget.tokens:,}"
             )
-        recall = recall_for(preamble, folder=folder, handle=(self._log.secret or "") if self._hints.handle else "")
+        handle = (self._log.secret or "") if self._hints.handle else ""
+        recall = recall_for(preamble, folder=folder, handle=handle, has_owner=self._log.owner is not None)
         return budget, limits_for(request, config, preamble, budget, recall, learned, shelf)
 
     def widen(self) -> bool:
