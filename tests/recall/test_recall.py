@@ -41,7 +41,7 @@ def test_json_and_tables_show_their_shape_and_first_rows():
 def test_the_limits_on_arrival_are_20_000_and_50_000_tokens(open_chat, events):
     chat = open_chat(window=1_000_000, counter=len, policy={"trigger": 0.9})
     items = [h.user("u" * 50_000), *h.round_("chat", 1, "r" * 20_000), *h.round_("chat", 2, "r" * 20_001)]
-    chat.prepare(h.request("chat", [*items, h.user("u" * 50_001)]))
+    chat.prepare(h.request("chat", [*items, h.user("u" * 50_001)]) | {"tools": chat.tools("chat")})
     assert [event["ref"] for event in events.of("offload")] == ["m5", "m6"]
     assert [event["compact_layer"] for event in events.of("context.status")] == [None, "layer0"]
 
@@ -129,7 +129,7 @@ def test_reading_by_lines_ranges_and_listing(searchable):
     ]
     assert "[m5 tool result]\n连接数据库失败" in run("history_read", {"ref": "m4-m6"})
     _, first, second, more = run("history_list", {"ref": "m1-m9", "limit": 2}).split("\n")
-    assert re.fullmatch(r"m1 user, 28 characters: Refactor the billing module. \[\d{4}-\d\d-\d\d\]", first)
+    assert re.fullmatch(r"m1 user, 28 characters: Refactor the billing module. \[\d{4}-\d\d-\d\d UTC\]", first)
     assert second.startswith("m2 call to read_file")
     assert more == "[7 more: ref=m3-m9]"
     assert run("history_list", {"role": "user"}).count("\n") == 1
@@ -226,7 +226,7 @@ def test_a_replaced_history_inherits_charter_and_recall_only_under_an_id(wire, o
     for name, inherits in (("named", True), (None, False)):
         agent = Agent(open_chat(name), wire, task="Never use floats for money.").work(1, "the code is E4012").work(2)
         agent.chat.pin("Ship on Friday.")
-        agent.items = [h.user("Summary of the work so far.")]
+        agent.items = [h.user("This session is being continued from a previous conversation.")]
         agent.work(2)
         assert ("Never use floats for money." in agent.text) == ("Ship on Friday." in agent.text) == inherits
         assert ("m3 (tool result)" in agent.chat.run_tool("history_search", {"query": "E4012"})) == inherits

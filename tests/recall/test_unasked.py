@@ -97,5 +97,5 @@ def test_it_covers_the_owners_other_conversations_with_their_dates(open_chat):
         chat = open_chat(f"new {owner}", owner=owner)
         chat.add(h.user("What am I allergic to?"))
         sent[owner] = chat.prepare({"model": "m"})["messages"][-1]["content"]
-    assert "old:m1 (user, 2025-05-08):\n> I am allergic to walnuts." in sent["ann"]
+    assert "old:m1 (user, 2025-05-08 UTC):\n> I am allergic to walnuts." in sent["ann"]
     assert sent["bob"] == sent[None] == "What am I allergic to?"

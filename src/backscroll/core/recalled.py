@@ -3,6 +3,7 @@
 The passages go in a note at the end of the request. That breaks no cache, and the note is stored with the step.
 """
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -59,8 +60,9 @@ class Cue(NamedTuple):
 
 class Quote(NamedTuple):
     ref: str
-    source: str  # Who said it, and when if that was long ago.
+    source: str  # Who said it.
     text: str
+    day: str = ""  # When, unless that was today and in this conversation.
 
 
 def cue_in(draft: Draft, last_sent: int) -> Cue | None:
@@ -84,42 +86,42 @@ def points_back(result: PartRef) -> bool:
     return len(text) <= _LONGEST_POINTER and bool(_POINTS_BACK.search(text))
 
 
-def with_quotes(draft: Draft, quotes: Sequence[Quote], room: float) -> Draft:
-    """The draft with as many of the quotes as there is room for. The first is cut if it does not fit whole."""
-    count, kept = draft.limits.count, list[tuple[str, str]]()
-    room -= count(_framed([])) + ENTRY_TOKENS
-    for quote in quotes:
-        text = _quoted(quote, len(quote.text))
-        if not kept and count(text) > room > 50:
-            text = within(room, count, lambda chars: _quoted(quote, chars), len(quote.text))  # noqa: B023
+def with_quotes(draft: Draft, groups: Sequence[Sequence[Quote]], room: float) -> Draft:
+    """The draft with as many groups of quotes as there is room for. The first is cut if it does not fit whole.
+
+    A group is never split, since a passage would mislead without its result or its correction.
+    """
+    count, kept, refs = draft.limits.count, list[str](), list[str]()
+    # A quote's day says little unless the model knows today's.
+    is_dated = any(quote.day for group in groups for quote in group)
+    heading = _HEADING + (f" Today is {draft.entries[-1].day(draft.limits.timezone)}." if is_dated else "")
+    room -= count(_framed(heading, [])) + ENTRY_TOKENS
+    for group in groups:
+        write, longest = functools.partial(_written, group), max(len(quote.text) for quote in group)
+        text = within(room, count, write, longest) if not kept and room > 50 else write(longest)
         if (size := count(text) + 1) <= room + (not kept):
-            kept.append((quote.ref, text))
+            kept.append(text)
+            refs += [quote.ref for quote in group]
             room -= size
     if not kept:
         return draft
-    text = _framed([text for _, text in kept])
-    note = Note(draft.entries[-1].number, text, count(text) + ENTRY_TOKENS, tuple(ref for ref, _ in kept))
+    text = _framed(heading, kept)
+    note = Note(draft.entries[-1].number, text, count(text) + ENTRY_TOKENS, tuple(refs))
     noted = draft.changed(notes=(*draft.view.notes, note))
     return noted if noted.fits() else draft
 
 
-def without_source(text: str, conversation: str, number: int | None = None) -> str:
-    """A note without its quotes from a conversation, or from one entry of it. It is empty if no quote is left.
-
-    For the conversation that the note is in, `conversation` is empty.
-    """
-    prefix = re.escape(inert(f"{conversation}:")) if conversation else ""
-    heading = rf"{prefix}m{number or '[0-9]+'}(?:\.\d+)? \(.*\):"
-    kept = re.sub(rf"^{heading}\n(?:(?:> |\[… ).*\n)+", "", text, flags=re.MULTILINE)
-    return kept if kept == text or "\n> " in kept else ""
+def _written(group: Sequence[Quote], chars: int) -> str:
+    return "\n".join(_quoted(quote, chars) for quote in group)
 
 
 def _quoted(quote: Quote, chars: int) -> str:
     cut = f"\n[… {len(quote.text) - chars:,} more characters]" if chars < len(quote.text) else ""
     # Every quoted line starts with a mark, so that none can pass for the heading of another quote.
     body = inert(quote.text[:chars].strip()).replace("\n", "\n> ")
-    return f"{inert(f'{quote.ref} ({one_line(quote.source, 200)})')}:\n> {body}{cut}"
+    source = one_line(quote.source, 200) + (f", {quote.day}" if quote.day else "")
+    return f"{inert(f'{quote.ref} ({source})')}:\n> {body}{cut}"
 
 
-def _framed(quotes: Sequence[str]) -> str:
-    return "\n".join(["<bs:recalled>", _HEADING, *quotes, "</bs:recalled>"])
+def _framed(heading: str, quotes: Sequence[str]) -> str:
+    return "\n".join(["<bs:recalled>", heading, *quotes, "</bs:recalled>"])

@@ -1,169 +1,159 @@
-"""Looks up the older text that a step's cue points at; `core/recalled.py` says when, and quotes what is found."""
+"""Fetches the older text for automatic recall.
+
+`core/recalled.py` says when to look and how to quote, and `core/recall/choosing.py` says what.
+"""
 
 import bisect
 import itertools
-import re
+import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from backscroll import jsonio
-from backscroll.core.charter.voices import without_passing
+from backscroll.core.charter.voices import own_words, without_passing
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry, PartRef
-from backscroll.core.recalled import Cue, Quote, points_back
-from backscroll.core.rounds import rounds_of
-from backscroll.core.text import ERROR_LINE, ends, leaves, readable, unwrapped
+from backscroll.core.recall import choosing
+from backscroll.core.recall.choosing import Candidate, Search
+from backscroll.core.recall.envelopes import Envelope, may_have_envelope
+from backscroll.core.recall.passages import statements_in
+from backscroll.core.recall.terms import query_terms
+from backscroll.core.recalled import Cue, Quote, points_back, with_quotes
+from backscroll.core.text import leaves
 from backscroll.log.branch import Branch
-from backscroll.search.dates import day_of
+from backscroll.search.dates import Period, period_in
 from backscroll.search.describe import label
-from backscroll.search.passages import Passage, best_passage
 from backscroll.search.prefilter import for_literal, may_match
-from backscroll.search.ranking import Ranking, rank
+from backscroll.search.ranking import Ranked, Ranking, rank
 from backscroll.search.scope import Scope
 from backscroll.search.search import MAX_QUERY
-from backscroll.search.texts import texts_of
+from backscroll.search.texts import searched_parts
+from backscroll.store.base import Listing
 
-_READ, _QUOTED = 30, 12  # The most entries that are read, and the most passages that are offered.
-_MATCH_CHARS, _PASSAGE_CHARS = 500, 800
-_WHOLE = 1.5  # A text of up to this many times a passage's length is quoted whole.
-# A word that only one entry holds weighs 1. A passage matches well if its words weigh this much in all,
-_ENOUGH_FOR_QUESTION, _ENOUGH_FOR_ORDER = 1.8, 3.0
-# or if one of them is this rare and they have this share of the weight of the user's words.
-_RARE, _SHARE = 0.65, 0.3
-# A rare word is enough by itself if it names something, as a ticket's number or an identifier does.
-_NAME = re.compile(r"\d{3}|[a-z][A-Z_]|[A-Za-z]\d")
-_BESIDE_BEST = 0.45  # A passage must score this share of the best one's score.
-_FOR_RANK, _FOR_PROSE = 0.3, 1.15  # A passage gains from its entry's rank, and from being somebody's own words.
-_SEQUEL_WITHIN, _SEQUEL_CHARS = 6, 300  # Entries, and characters.
 _EMBEDDER_SECONDS = 0.5
 _EARLIER_CALL_WITHIN = 3_000  # Entries.
-_DAY = 86_400
-_BREAK = re.compile(r"\n|(?<=[.!?。]) ?(?=\D)|\\n")
+_SAMPLED = 5  # The user's other messages that show what an envelope is.
 
 
-class _Match(NamedTuple):
-    score: float
-    branch: Branch
-    part_ref: PartRef
-    text: str
-
-
-def quotes_for(cue: Cue, scope: Scope, home: Branch, draft: Draft) -> list[Quote]:
-    """The best first."""
+def with_recalled(draft: Draft, cue: Cue, scope: Scope, home: Branch) -> Draft:
+    """The draft with the older text that its cue calls for."""
     results = filter(None, (_earlier_result(home, call) for call in cue.calls))
-    earlier = [
-        Quote(each.ref, "the earlier result of this call", without_passing(each.part.text))
+    groups = [
+        [Quote(each.ref, "the earlier result of this call", without_passing(each.part.text))]
         for each in results
         if each.entry.number <= draft.view.folded or each.key in draft.view.edits
     ]
-    return [*earlier, *(_about(cue, scope, home, draft) if cue.words else ())]
+    if cue.words:
+        lookup = _Lookup(draft, cue, scope, home)
+        cue, groups = lookup.cue, groups + lookup.quotes()
+    return with_quotes(draft, groups, cue.room(draft))
 
 
-def _about(cue: Cue, scope: Scope, home: Branch, draft: Draft) -> list[Quote]:
-    ranking = rank(scope, jsonio.encodable(cue.words[:MAX_QUERY]), wait=_EMBEDDER_SECONDS, asked_in=cue.numbers)
-    found = list[_Match]()
-    for place, (branch, entry) in enumerate(itertools.islice(_not_sent(ranking, scope, draft), _READ)):
-        is_in_view = scope.is_home(branch.log.name) and entry.number > draft.view.folded
-        for part_ref, text in texts_of(branch.log, entry):
-            if part_ref.part.kind == "media" or (is_in_view and part_ref.key not in draft.view.edits):
-                continue
-            text = without_passing(unwrapped(text))
-            passage = best_passage(text, ranking.weights, _MATCH_CHARS)
-            if passage and _matches_well(passage, text, part_ref, cue, ranking):
-                score = (
-                    passage.score * (1 + _FOR_RANK / (1 + place)) * (_FOR_PROSE if part_ref.part.kind == "text" else 1)
-                )
-                found.append(_Match(score, branch, part_ref, _widened(text, passage.start, passage.end)))
-    found.sort(key=lambda each: -each.score)
-    now, groups = home.log.tree.times[home.tip], list[list[Quote]]()
-    for match in (each for each in found[:_QUOTED] if each.score >= found[0].score * _BESIDE_BEST):
-        log = match.branch.log
-        groups.append(quotes := [])
-        for part_ref, text in ((match.part_ref, match.text), *_sequel(match.branch, match.part_ref, match.text)):
-            then = log.tree.times[part_ref.entry.number]
-            source = label(part_ref) + (f", {day_of(then)}" if log is not home.log or now - then > _DAY else "")
-            quotes.append(Quote(scope.full_ref(log.name, part_ref.ref), source, text))
-    return _unseen(groups, draft)
+class _Lookup:
+    def __init__(self, draft: Draft, cue: Cue, scope: Scope, home: Branch) -> None:
+        self._draft, self._scope, self._home = draft, scope, home
+        self._now = home.log.tree.times[home.tip]
+        self._branches = {home.log.name: home}
+        self._envelope = Envelope(self._other_messages(cue) if may_have_envelope(cue.words) else ())
+        self.cue = cue._replace(words=self._envelope.stripped(cue.words))
 
+    def quotes(self) -> list[list[Quote]]:
+        """In groups that belong together, the best first."""
+        cue, words = self.cue, jsonio.encodable(self.cue.words[:MAX_QUERY])
+        if not query_terms(words):
+            return []
+        ranking = rank(self._scope, words, now=self._now, wait=_EMBEDDER_SECONDS, asked_in=cue.numbers)
+        everything = self._read(ranking, ranking.entries, choosing.READ)
+        found = choosing.matches(cue, everything, self._stated(words, asked_in=cue.numbers))
+        if cue.is_question and (period := period_in(words, self._now, self._scope.timezone)):
+            dated = [each for each in found if period[0] <= each.order[0] < period[1]]
+            found = [*dated, *self._said_during(period, ranking), *found]
+        traced = [each for each in found if each.is_users and statements_in(each.text)][: choosing.TRACED]
+        groups = [[each, *self._sequels(each), *(self._changes(each) if each in traced else ())] for each in found]
+        return choosing.unseen(([*map(self._quote, group)] for group in groups), self._draft) if groups else []
 
-def _matches_well(passage: Passage, text: str, part_ref: PartRef, cue: Cue, ranking: Ranking) -> bool:
-    if passage.score >= (_ENOUGH_FOR_QUESTION if cue.is_question else _ENOUGH_FOR_ORDER):
-        return True
-    if passage.highest >= _RARE and _NAME.search(text, *passage.rarest):
-        return True
-    # Code and logs share a rare word with an order by chance far more often than what somebody said does.
-    is_wanted = cue.is_question or part_ref.part.kind == "text"
-    whole = sum(ranking.weights.values()) + ranking.absent
-    return is_wanted and passage.highest >= _RARE and passage.score >= whole * _SHARE
+    def _other_messages(self, cue: Cue) -> Iterator[str]:
+        """The user's last few, here or else in their latest conversations."""
+        others = (
+            self._branch(each) for each in self._scope.listings[: _SAMPLED + 1] if each.name != self._home.log.name
+        )
+        latest = (
+            (branch, number)
+            for branch in filter(None, itertools.chain([self._home], others))
+            for number in reversed(branch.lineage)
+            if branch.log.tree.role(number) == "user" and not (branch is self._home and number in cue.numbers)
+        )
+        for branch, number in itertools.islice(latest, _SAMPLED):
+            yield from map(own_words, self._entries(branch, [number]))
 
+    def _stated(self, words: str, since: float = -math.inf, asked_in: Iterable[int] = ()) -> Search:
+        ranking = rank(self._scope, words, (since, math.inf), wait=_EMBEDDER_SECONDS, asked_in=[*asked_in], stated=True)
+        search = self._read(ranking, filter(self._is_users, ranking.entries), choosing.READ_STATED)
+        return search._replace(candidates=[each for each in search.candidates if each.is_users])
 
-def _sequel(branch: Branch, part_ref: PartRef, text: str) -> list[tuple[PartRef, str]]:
-    """What a passage would mislead without: a call's result, or what the model made of an error."""
-    part, lineage = part_ref.part, branch.lineage
-    if not (part.kind == "call" or (part.kind == "result" and (part.failed or ERROR_LINE.search(text)))):
+    def _is_users(self, ranked: Ranked) -> bool:
+        branch = self._branch(ranked.listing)
+        return bool(branch and branch.holds(ranked.number) and branch.log.tree.from_user(ranked.number))
+
+    def _read(self, ranking: Ranking, entries: Iterable[Ranked], most: int) -> Search:
+        found = (self._candidates(each.listing, each.number, each.closeness) for each in entries)
+        candidates = itertools.chain.from_iterable(itertools.islice(filter(None, found), most))
+        return Search(list(candidates), ranking.weights, ranking.absent)
+
+    def _candidates(self, listing: Listing, number: int, closeness: float = 0) -> list[Candidate]:
+        """The parts of an entry that the request does not have whole."""
+        view, is_home = self._draft.view, self._scope.is_home(listing.name)
+        is_in_view = is_home and number > view.folded
+        if is_in_view and (number == self._home.tip or all(number != edited for edited, _ in view.edits)):
+            return []
+        if self._scope.is_late() or not (branch := self._branch(listing)) or not branch.holds(number):
+            return []
+        entries = (entry for entry in self._entries(branch, [number]) if entry.role != "system")
+        return [
+            Candidate(listing.name, each, choosing.quotable(each, self._envelope), closeness)
+            for entry in entries
+            for each in searched_parts(branch.log, entry)
+            if each.part.kind != "media" and not (is_in_view and each.key not in view.edits)
+        ]
+
+    def _said_during(self, period: Period, ranking: Ranking) -> Iterator[Candidate]:
+        """Some of the user's messages of that time, from each of its conversations."""
+        during = sorted((each for each in ranking.entries if period[0] <= each.time < period[1]), key=lambda e: e.time)
+        listings = list(dict.fromkeys(each.listing for each in during))
+        for listing in choosing.spread(listings, 1):
+            numbers = sorted(each.number for each in during if each.listing == listing and self._is_users(each))
+            for number in choosing.spread(numbers, len(listings)):
+                yield from (each.cut() for each in self._candidates(listing, number) if each.is_users)
+
+    def _sequels(self, match: Candidate) -> list[Candidate]:
+        branch = self._branches[match.conversation]
+        start = bisect.bisect(branch.lineage, match.part_ref.entry.number)
+        following = self._entries(branch, branch.lineage[start : start + choosing.FOLLOWING])
+        return choosing.sequels(match, following, self._envelope)
+
+    def _changes(self, statement: Candidate) -> Iterator[Candidate]:
+        """A change may have been changed in its turn, in words that the first statement does not have."""
+        for _ in range(choosing.HOPS):
+            words = jsonio.encodable(statements_in(statement.text))
+            if not (later := choosing.changes(statement, self._stated(words, statement.order[0]))):
+                return
+            for statement in later:
+                yield from (statement, *self._sequels(statement))
+
+    def _quote(self, found: Candidate) -> Quote:
+        day, today = (each.day(self._scope.timezone) for each in (found.part_ref.entry, self._draft.entries[-1]))
+        ref = self._scope.full_ref(found.conversation, found.part_ref.ref)
+        return Quote(ref, label(found.part_ref), found.text, "" if (ref, day) == (found.part_ref.ref, today) else day)
+
+    def _branch(self, listing: Listing) -> Branch | None:
+        if branch := self._scope.branch(listing):
+            self._branches[listing.name] = branch
+        return branch
+
+    def _entries(self, branch: Branch, numbers: list[int]) -> list[Entry]:
+        """Those that are stored and can be read."""
+        with self._scope.reading(branch.log.name):
+            return list(branch.log.entries([number for number in numbers if number <= branch.log.stored[1]]))
         return []
-    start = bisect.bisect(lineage, part_ref.entry.number)
-    after = branch.log.entries([n for n in lineage[start : start + _SEQUEL_WITHIN] if n <= branch.log.stored[1]])
-    if part.kind == "call":
-        sequels = _results_of(part_ref, after)
-    else:
-        sequels = (each for entry in after if entry.role == "model" for each in entry.part_refs("text"))
-    shown = ((each, without_passing(unwrapped(each.part.text)).strip()) for each in sequels)
-    return [(each, ends(words, _SEQUEL_CHARS)) for each, words in itertools.islice(shown, 1) if words]
-
-
-def _results_of(call: PartRef, after: Iterable[Entry]) -> Iterator[PartRef]:
-    """Ids alone cannot pair them, since Gemini's and Ollama's calls have none."""
-    exchanges = rounds_of([call.entry, *after]).exchanges
-    return (each.result for each in exchanges if each.result and each.call and each.call.key == call.key)
-
-
-def _not_sent(ranking: Ranking, scope: Scope, draft: Draft) -> Iterator[tuple[Branch, Entry]]:
-    shortened = {number for number, _ in draft.view.edits} - {draft.entries[-1].number}
-    for listing, number in ranking.entries:
-        if scope.is_home(listing.name) and number > draft.view.folded and number not in shortened:
-            continue
-        if (branch := scope.branch(listing)) and branch.holds(number):
-            entries = []
-            with scope.reading(listing):
-                entries = list(branch.log.entries([number]))
-            yield from ((branch, entry) for entry in entries if entry.role != "system")
-
-
-def _widened(text: str, start: int, end: int) -> str:
-    """The matches with the whole lines or sentences around them. What follows a match tells more than what precedes."""
-    if len(text) <= _PASSAGE_CHARS * _WHOLE:
-        return text
-    spare = _PASSAGE_CHARS - (end - start)
-    first = max(0, min(start - spare // 3, len(text) - _PASSAGE_CHARS))
-    last = min(len(text), first + _PASSAGE_CHARS)
-    if first and (opening := _BREAK.search(text, first, start)):
-        first = opening.end()
-    if last < len(text):
-        last = max((each.start() for each in _BREAK.finditer(text, end, last)), default=last)
-    return "…" * bool(first) + text[first:last] + "…" * (last < len(text))
-
-
-def _unseen(groups: list[list[Quote]], draft: Draft) -> list[Quote]:
-    """Without those that the request, or a better quote, already has most of. A group is a quote and its sequel."""
-    if not groups:
-        return []
-    view = draft.view
-    parts = (each for entry in draft.entries for each in entry.part_refs())
-    texts = (view.edits[each.key].text if each.key in view.edits else readable(each.part) for each in parts)
-    ours = [each.text for each in view.front] + [each.text for each in view.notes]
-    seen = " ".join(" ".join([*ours, *texts]).split())
-    kept = list[Quote]()
-    for group in groups:
-        for quote in group:
-            pieces = [" ".join(piece.split()) for piece in _BREAK.split(quote.text.strip("…"))]
-            is_new = sum(len(piece) for piece in pieces if piece not in seen) > 0.15 * sum(map(len, pieces))
-            # Many calls get the same refusal, and without its own this one would pass for done.
-            is_needed = kept[-1:] == group[:1] and all(each.ref != quote.ref for each in kept)
-            if is_new or is_needed:
-                kept.append(quote)
-                seen += " " + " ".join(pieces)
-    return kept
 
 
 def _earlier_result(home: Branch, call: PartRef) -> PartRef | None:
@@ -176,7 +166,7 @@ def _earlier_result(home: Branch, call: PartRef) -> PartRef | None:
         for same in log.entry_from(number, data).part_refs("call") if may_match(data, sieve) else ():
             if same.part.name == call.part.name and (jsonio.parse(same.part.text) or same.part.text) == asked:
                 after = log.entries(recent[recent.index(number) + 1 :][:20])
-                result = next(_results_of(same, after), None)
+                result = next(choosing.results_of(same, after), None)
                 if result and not (result.part.failed or points_back(result)):
                     return result
     return None

@@ -20,15 +20,20 @@ _AFFINITIES = {"integer": "INTEGER", "boolean": "INTEGER", "real": "REAL", "text
 _LISTED_CHARS = 2_000
 
 
-def query(part_refs: list[PartRef], sql: str, tokens: float, count: Counter) -> str:
-    """The answer to `sql`, in at most about `tokens`. `part_refs` are the parts that the model's reference names."""
+def query(part_refs: list[PartRef], sql: str, tokens: float, count: Counter, home: str = "") -> str:
+    """The answer to `sql`, in at most about `tokens`. `part_refs` are the parts that the model's reference names.
+
+    `home` is what stands before that reference, if they are in another conversation.
+    """
     part_ref = _only(part_refs)
     text = unwrapped(without_label(part_ref)[1] if part_ref.part.kind == "result" else readable(part_ref.part))
     lines = numbered_lines(text)
     table = read_table(text) or lines
     tables = {"result": table} | ({"lines": lines} if "lines" in sql.lower() else {})
     found = _run(tables, sql, chars=int(tokens * 5))
-    about = f"{part_ref.ref} is read as {table.source}, {table.rows:,} rows" + "".join(f"; {n}" for n in table.notes)
+    about = f"{home}{part_ref.ref} is read as {table.source}, {table.rows:,} rows" + "".join(
+        f"; {n}" for n in table.notes
+    )
     if "error" in found:
         columns = one_line(", ".join(column.label for column in table.columns), _LISTED_CHARS)
         raise InvalidRequestError(f"{one_line(found['error'], 300)}. {about}. The table `result` has: {columns}")
@@ -61,10 +66,10 @@ def _only(part_refs: list[PartRef]) -> PartRef:
 def _run(tables: dict[str, Table], sql: str, chars: int) -> Json:
     columns = {name: [_for_sqlite(column) for column in table.columns] for name, table in tables.items()}
     job = json.dumps(jsonio.encodable({"tables": columns, "sql": sql, "chars": chars, "memory": MEMORY_BYTES}))
+    # The process ends itself a moment later, in case this one is gone by then.
+    command = [sys.executable, "-I", "-S", str(_PROCESS), str(SECONDS + 1)]
     try:
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", _PROCESS], input=job.encode(), capture_output=True, timeout=SECONDS, check=True
-        )
+        done = subprocess.run(command, input=job.encode(), capture_output=True, timeout=SECONDS, check=True)
     except subprocess.TimeoutExpired:
         return {"error": f"the query took more than {SECONDS} seconds"}
     except (OSError, subprocess.CalledProcessError) as error:

@@ -1,9 +1,10 @@
 """Runs one read-only query in a process of its own, where a limit on memory or time cannot harm the agent.
 
 It is run as a script with only the standard library, so it starts quickly. It reads a job from standard input and
-writes the answer to standard output, both as JSON.
+writes the answer to standard output, both as JSON. Its argument is how many seconds it may live.
 """
 
+import faulthandler
 import json
 import re
 import sqlite3
@@ -60,6 +61,8 @@ def _cell(value: Any, chars: int) -> Any:
 
 
 if __name__ == "__main__":
+    # This watchdog needs no lock of the interpreter's, and works on every platform.
+    faulthandler.dump_traceback_later(float(sys.argv[1]), exit=True)
     try:
         outcome = answer(json.load(sys.stdin.buffer))
     except MemoryError:

@@ -1,6 +1,7 @@
 """Resolves a reference on a branch and reads it back exactly, a page at a time."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from backscroll.core.entries import REF, PartRef
@@ -59,7 +60,7 @@ def parts_named(branch: Branch, ref: str) -> list[PartRef]:
     return [PartRef(entry, int(single[2]) - 1)] if single[2] else list(shown(entry))
 
 
-def original(branch: Branch, ref: str) -> Original:
+def original(branch: Branch, ref: str, describe: Callable[[PartRef], str] = label) -> Original:
     ref = _bare(ref)
     if summary := _SUMMARY.fullmatch(ref):
         if int(summary[1]) not in branch.summary_numbers:
@@ -68,13 +69,13 @@ def original(branch: Branch, ref: str) -> Original:
         return Original(ref, f"summary of m{found.first}-m{found.last}", found.text, [])
     if not REF.fullmatch(ref):
         numbers = numbers_in(branch, ref)
-        return Original(ref, f"{len(numbers)} items", "\n".join(transcript(branch.log.entries(numbers))), [])
+        return Original(ref, f"{len(numbers)} items", "\n".join(transcript(branch.log.entries(numbers), describe)), [])
     part_refs = parts_named(branch, ref)
     media = [part_ref for part_ref in part_refs if part_ref.part.kind == "media"]
     if len(part_refs) == 1:
-        return Original(ref, label(part_refs[0]), readable(part_refs[0].part), media)
+        return Original(ref, describe(part_refs[0]), readable(part_refs[0].part), media)
     return Original(
-        ref, f"{len(part_refs)} parts", "\n".join(transcript([each.entry for each in part_refs[:1]])), media
+        ref, f"{len(part_refs)} parts", "\n".join(transcript([each.entry for each in part_refs[:1]], describe)), media
     )
 
 

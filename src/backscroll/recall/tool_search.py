@@ -6,20 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from backscroll.core.catalogue import loaded_line
+from backscroll.core.recall.terms import query_terms, terms_of
 from backscroll.core.text import inert, leaves, one_line
-from backscroll.recall.specs import SPECS, TOOL_SEARCH
-from backscroll.search.terms import query_terms, terms_of
 from backscroll.wire.tools import Tool
 
 _MOST_NAMED, _MOST_LOADED, _MOST_MENTIONED = 10, 3, 8
 # What a word counts for in a tool's name, in its description, and anywhere in its definition. The three add up.
 _WEIGHTS = (3.0, 1.0, 0.3)
 _CLOSE_TO_BEST = 0.7
-
-
-def search_tool_in(tools: Sequence[Tool]) -> str | None:
-    """The name of our tool among these. An agent may have a `tool_search` of its own, so the name does not tell."""
-    return next((each.name for each in tools if each.description == SPECS[TOOL_SEARCH][0]), None)
 
 
 def search_tools(tools: Sequence[Tool], query: str, size: int) -> str:

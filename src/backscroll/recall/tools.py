@@ -1,24 +1,26 @@
-"""Runs the three history tools and words their answers."""
+"""Runs the history tools and words their answers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import NamedTuple
 
-from backscroll.core.entries import Counter, PartRef
+from backscroll.core.entries import Counter, PartRef, day_of
+from backscroll.core.recall.spelling import unescaped
 from backscroll.core.text import one_line, readable, within
-from backscroll.core.ways_back import LIST, READ, SEARCH
+from backscroll.core.tools.specs import LIST, QUERY, READ, SEARCH, SPECS
 from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
-from backscroll.recall.read import numbers_in, original, page, part_index
-from backscroll.recall.specs import SPECS
+from backscroll.recall.query import query as run_query
+from backscroll.recall.read import numbers_in, original, page, part_index, parts_named
 from backscroll.search import dates
 from backscroll.search.describe import label, shown
 from backscroll.search.embedding import Embedder
-from backscroll.search.scope import Scope
-from backscroll.search.search import Hit, Query, search
+from backscroll.search.scope import SECONDS, Scope
+from backscroll.search.search import Hit, Page, Query, search
 from backscroll.search.texts import REPLY_PREFIX
 from backscroll.wire import WIRES
 from backscroll.wire.blocks import at_path
@@ -58,9 +60,10 @@ class HistoryTools:
     tokens: float = PAGE_TOKENS  # The most that one answer may take.
     wire: str | None = None  # The format of the result, if it can hold media.
     embedder: Embedder | None = None
+    timezone: tzinfo | None = None
 
     def run(self, name: str, arguments: Json) -> Reply:
-        tools: dict[str, Callable[[Json], Reply]] = {SEARCH: self._search, READ: self._read, LIST: self._list}
+        tools = {SEARCH: self._search, READ: self._read, LIST: self._list, QUERY: self._query}
         reply, known = tools[name](arguments), SPECS[name][1]["properties"]
         # Otherwise a model that asks for page=2 takes the first page for the second.
         if unknown := [key for key, value in arguments.items() if key not in known and value is not None]:
@@ -73,19 +76,21 @@ class HistoryTools:
         return Scope.around(self.branch, whole_owner=True).resolve(ref) if ":" in ref else (self.branch, ref)
 
     def _search(self, arguments: Json) -> Reply:
-        text, mode = text_argument(arguments, "query"), text_argument(arguments, "mode", "").lower()
-        limit, number = min(_number_argument(arguments, "limit") or 10, 100), _number_argument(arguments, "page") or 1
-        since, until = (dates.bound(text_argument(arguments, name, ""), name) for name in ("since", "until"))
-        scope, query = self._scoped(
-            arguments, Query(text, mode or "literal", limit, (number - 1) * limit, since, until)
+        since, until = (
+            dates.bound(text_argument(arguments, key, ""), key, self.timezone) for key in ("since", "until")
         )
-        found, remark = search(scope, query), ""
-        for other, other_mode, how in () if mode else _other_readings(text):
-            if not found.total:
-                with suppress(InvalidRequestError):
-                    found, remark = search(scope, query._replace(text=other, mode=other_mode)), how
+        text = text_argument(arguments, "query", None if since is until is None else "")
+        limit, number = min(_number_argument(arguments, "limit") or 10, 100), _number_argument(arguments, "page") or 1
+        mode = text_argument(arguments, "mode", "").lower()
+        scope, query = self._scoped(arguments, Query(text, mode, limit, (number - 1) * limit, since, until))
+        found, remark = _first_found(scope, query)
+        is_elsewhere = not found.total and query.within is None and scope.widen()
+        if is_elsewhere and _first_found(scope, query._replace(offset=0, limit=1))[0].total:
+            remark = " here, but this user's other conversations have some: search again with scope=owner"
+        if scope.gave_up:
+            remark += f"; it stopped after {SECONDS} seconds, so narrow it by ref, dates or a simpler query"
         if not found.hits:
-            why = f"all {found.total} hits are on earlier pages" if found.total else "no matches"
+            why = f"all {found.total} hits are on earlier pages" if found.total else f"no matches{remark}"
             return Reply(f"{REPLY_PREFIX}search: {why}]")
         lines = self._fitting([_hit_line(scope, hit) for hit in found.hits])
         total = "" if len(lines) == found.total else f" of {'' if found.is_exact else 'at least '}{found.total}"
@@ -99,7 +104,7 @@ class HistoryTools:
         reach, ref = text_argument(arguments, "scope", "").lower(), text_argument(arguments, "ref", "")
         if reach not in ("", "conversation", "owner"):
             raise InvalidRequestError("scope must be conversation or owner")
-        scope = Scope.around(self.branch, self.embedder, whole_owner=reach == "owner" or ":" in ref)
+        scope = Scope.around(self.branch, self.embedder, self.timezone, whole_owner=reach == "owner" or ":" in ref)
         if not ref:
             return scope, query
         branch, ref = scope.resolve(ref)
@@ -108,9 +113,8 @@ class HistoryTools:
 
     def _read(self, arguments: Json) -> Reply:
         branch, ref = self.resolve(text_argument(arguments, "ref"))
-        found = original(branch, ref)
-        if branch is not self.branch:
-            found = found._replace(ref=f"{branch.log.name}:{found.ref}")
+        found = original(branch, ref, self._label)
+        found = found._replace(ref=self._home_of(branch) + found.ref)
         text, blocks = found.text, tuple(filter(None, (self._block(branch, each) for each in found.media)))
         if found.media and not blocks:
             first = found.media[0]
@@ -129,6 +133,23 @@ class HistoryTools:
 
         chars = min(_number_argument(arguments, "limit") or len(text), self.tokens * 5)
         return Reply(within(self.tokens, self.count, reply, chars), blocks)
+
+    def _query(self, arguments: Json) -> Reply:
+        branch, ref = self.resolve(text_argument(arguments, "ref"))
+        sql = text_argument(arguments, "sql")
+        return Reply(run_query(parts_named(branch, ref), sql, self.tokens, self.count, self._home_of(branch)))
+
+    def _home_of(self, branch: Branch) -> str:
+        """What stands before a reference. It also lets a copy be found when its source is deleted."""
+        return "" if branch is self.branch else f"{branch.log.name}:"
+
+    def _label(self, part_ref: PartRef) -> str:
+        """With its day, if that is not the day of the newest entry."""
+        day, today = (
+            part_ref.entry.day(self.timezone),
+            day_of(self.branch.log.tree.times[self.branch.tip], self.timezone),
+        )
+        return label(part_ref) + ("" if day == today else f", {day}")
 
     def _block(self, branch: Branch, part_ref: PartRef) -> Json | None:
         """The media as it arrived, if the result can hold it."""
@@ -149,8 +170,8 @@ class HistoryTools:
             numbers = [n for n in numbers if tree.role(n) == wanted or (role == "user" and tree.from_user(n))]
         # A range is listed from its start, and the whole history from its end.
         ordered = numbers if ref else numbers[::-1]
-        home = "" if branch is self.branch else f"{branch.log.name}:"
-        listed = ((entry, dates.day_of(tree.times[entry.number])) for entry in branch.log.entries(ordered[:limit]))
+        home = self._home_of(branch)
+        listed = ((entry, entry.day(self.timezone)) for entry in branch.log.entries(ordered[:limit]))
         rows = self._fitting(["\n".join(home + _row(each, day) for each in shown(e)) or e.ref for e, day in listed])
         rest = sorted(ordered[len(rows) :])
         more = [f"[{len(rest)} more: ref={home}m{rest[0]}-m{rest[-1]}]"] if rest else []
@@ -166,21 +187,35 @@ class HistoryTools:
         return lines
 
 
-def _other_readings(query: str) -> Iterator[tuple[str, str, str]]:
+def _first_found(scope: Scope, query: Query) -> tuple[Page, str]:
+    """The hits of the first reading of a query that has any, and a remark if that is not the plain one."""
+    found = search(scope, query._replace(mode=query.mode or "literal"))
+    for text, mode, remark in () if found.total or query.mode else _other_readings(query):
+        with suppress(InvalidRequestError):
+            if (other := search(scope, query._replace(text=text, mode=mode))).total:
+                return other, remark
+    return found, ""
+
+
+def _other_readings(given: Query) -> Iterator[tuple[str, str, str]]:
     """What a model that named no mode may have meant. A bare "no matches" would tell it that the text never was."""
+    query = given.text
     if (bare := query.strip(" \n\"'`*")) != query:
         yield bare, "literal", " without the marks around the query"
     if _LOOKS_LIKE_A_PATTERN.search(query):
         yield f"(?i){query}", "regex", " as a regex; none has it as written"
     if " " in query.strip():
         yield query, "ranked", " for some of the words; none has them as written"
+    if given.is_dated:
+        yield "", "literal", " by their dates alone; none has those words"
 
 
 def _hit_line(scope: Scope, hit: Hit) -> str:
-    ref, day = scope.full_ref(hit.conversation, hit.ref), dates.day_of(hit.time)
+    ref, day = scope.full_ref(hit.conversation, hit.ref), day_of(hit.time, scope.timezone)
     return f"{ref} ({hit.source}) line {hit.line}, offset {hit.offset}: {hit.excerpt} [{day}]"
 
 
 def _row(part_ref: PartRef, day: str) -> str:
     part = part_ref.part
-    return f"{part_ref.ref} {label(part_ref)}, {len(part.text):,} characters: {one_line(readable(part), 100)} [{day}]"
+    opening = one_line(unescaped(readable(part)[:1_000]).text, 100)
+    return f"{part_ref.ref} {label(part_ref)}, {len(part.text):,} characters: {opening} [{day}]"

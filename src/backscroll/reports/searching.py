@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from backscroll.core.recall import terms
+from backscroll.core.recall.passages import best_passage
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
 from backscroll.log.records import step_of
 from backscroll.reports.inspection import every_branch
 from backscroll.reports.trail.phrase import around
-from backscroll.search import finders, terms
-from backscroll.search.passages import best_passage
+from backscroll.search import finders
 from backscroll.search.scope import Scope
 from backscroll.search.search import Hit, Query, search
 from backscroll.store.base import Database, Listing
@@ -70,15 +71,15 @@ class _Matcher:
         if (span := next(self._find(text), None)) or not self._terms:
             return span
         passage = best_passage(text, dict.fromkeys(self._terms, 1), _PASSAGE_CHARS)
-        return (passage.start, passage.end) if passage and passage.score == len(self._terms) else None
+        return (passage.start, passage.end) if passage.score == len(self._terms) else None
 
     def marks_in(self, excerpt: str) -> Json:
         """Where the excerpt matches, and the `phrase` in it that can be followed through the steps."""
         spans = [span for span in self._find(excerpt) if span[0] < span[1]]
         phrase = excerpt[slice(*spans[0])] if spans else ""
-        if not spans and (spans := sorted({each[:2] for each in terms.places(excerpt, self._terms, len(excerpt))})):
+        if not spans and (spans := sorted({each[:2] for each in terms.places(excerpt, self._terms)})):
             passage = best_passage(excerpt, dict.fromkeys(self._terms, 1), _PHRASE_CHARS)
-            phrase = excerpt[passage.start : passage.end] if passage else ""
+            phrase = excerpt[passage.start : passage.end]
         return {"marks": spans, "phrase": self._query.text if self._query.mode == "literal" else phrase}
 
 
@@ -86,7 +87,7 @@ def _hits_beside(scope: Scope, matcher: _Matcher) -> list[tuple[Hit, int | None]
     """Many steps and conversations share a prompt or a pin, so each passage is listed once."""
     found: dict[tuple[str, str], tuple[Hit, int | None]] = {}
     for listing in scope.listings:
-        with scope.reading(listing):
+        with scope.reading(listing.name):
             for each in _texts_beside(branch.log) if (branch := scope.branch(listing)) else ():
                 if span := matcher.first_in(each.text):
                     start, end = span

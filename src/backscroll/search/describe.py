@@ -1,6 +1,6 @@
 """Names entries and parts for a model or a person."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from backscroll.core.entries import Entry, PartRef
 from backscroll.core.text import one_line, readable
@@ -11,7 +11,8 @@ def label(part_ref: PartRef) -> str:
     if part.kind == "call":
         return f"call to {one_line(part.name, 60)}"
     if part.kind == "text":
-        return {"model": "assistant", "system": "system"}.get(part_ref.entry.role, "user")
+        role = {"model": "assistant", "system": "system"}.get(part_ref.entry.role, "user")
+        return f"{role} {part_ref.entry.speaker}".rstrip()
     return {"result": "tool result", "opaque": one_line(part.name, 60) or "item"}.get(part.kind, part.kind)
 
 
@@ -20,9 +21,9 @@ def shown(entry: Entry) -> Iterator[PartRef]:
     return (part_ref for part_ref in entry.part_refs() if part_ref.part.kind == "result" or part_ref.part.text)
 
 
-def transcript(entries: Iterable[Entry]) -> Iterator[str]:
+def transcript(entries: Iterable[Entry], describe: Callable[[PartRef], str] = label) -> Iterator[str]:
     return (
-        f"[{part_ref.ref} {label(part_ref)}]\n{readable(part_ref.part)}"
+        f"[{part_ref.ref} {describe(part_ref)}]\n{readable(part_ref.part)}"
         for entry in entries
         for part_ref in shown(entry)
     )

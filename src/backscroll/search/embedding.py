@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import importlib.util
 import queue
 import threading
 from collections.abc import Callable, Sequence
@@ -9,17 +10,23 @@ from concurrent.futures import Future
 from typing import Any
 
 from backscroll import jsonio
+from backscroll.errors import SettingsError
 from backscroll.forks import after_fork
 from backscroll.log.log import Log
-from backscroll.search.texts import texts_of
+from backscroll.search.local_model import LocalModel
+from backscroll.search.texts import indexed_text
 from backscroll.store import index, open_store
 from backscroll.store.base import Database, DeletedError, Listing
-from backscroll.store.full_text import Posting
+from backscroll.store.full_text import NUMBER_BITS, Posting, row_of
 from backscroll.store.sqlite import MEMORY
 from backscroll.telemetry.events import Listener, deliver, warning
 
 Embed = Callable[[list[str]], Any]  # From texts to one vector for each.
 _BATCH, _CHARS = 32, 2_000
+_LOADING_SECONDS = 10  # What a process's first search waits for the local model to load.
+_MOST_USUAL = 0.95
+# Models differ in how near they put unrelated texts. A query's cosines with these, and with all that is stored, tell.
+_UNRELATED = ["The committee adjourned at noon.", "Basalt is a volcanic rock.", "Insert tab A into slot B."]
 
 
 class _Worker:
@@ -60,32 +67,43 @@ _worker = _Worker()
 class Embedder:
     def __init__(self, embed: Embed, name: str, listeners: Sequence[Listener]) -> None:
         """Vectors are stored under `name`, and those of another name are made again."""
+        if not importlib.util.find_spec("numpy"):
+            raise SettingsError("embedder: it needs the `embeddings` extra; install backscroll[embeddings]")
         self._embed, self._name, self._listeners = embed, name, listeners
         self._stored_as = ""  # The name with the vectors' length, which the first answer tells.
+        self._unrelated: list[bytes] = []
 
     def fill_later(self, store: Database, listing: Listing) -> Future[None]:
         """Embed, in the background, the conversation's indexed entries that have no vector yet."""
         return _worker.submit((store.location, listing.secret, self._name), lambda: self._fill(store, listing))
 
-    def similarities(
+    def nearest(
         self, store: Database, listings: Sequence[Listing], query: str, seconds: float, limit: int
     ) -> list[tuple[Posting, float]]:
-        """The nearest entries, with their cosines. It waits at most twice `seconds`, and then does with what it has."""
+        """The entries that are nearer than an unrelated text, each with how much of the way from there to 1 it is.
+
+        It waits at most twice `seconds`, and then does with what it has.
+        """
         import numpy
 
+        if isinstance(self._embed, LocalModel) and not self._embed.was_awaited:
+            seconds, self._embed.was_awaited = max(seconds, _LOADING_SECONDS), True
         asked: Future[list[bytes]] = Future()
-        threading.Thread(target=lambda: asked.set_result(self._tried([query])), daemon=True).start()
+        texts = [query] if self._unrelated else [query, *_UNRELATED]
+        threading.Thread(target=lambda: asked.set_result(self._tried(texts)), daemon=True).start()
         if not concurrent.futures.wait([asked], seconds).done or not asked.result():
             return []
-        behind = (each for each in listings if index.lacking_vectors(store, each.key, self._stored_as))
-        concurrent.futures.wait([self.fill_later(store, each) for each in behind], seconds)
-        if not (stored := index.vectors(store, [each.key for each in listings], self._stored_as)):
-            return []
-        packed = b"".join([*asked.result(), *(vector for _, vector in stored)])
-        matrix = numpy.frombuffer(packed, numpy.int8).reshape(len(stored) + 1, -1).astype(numpy.float32)
+        self._unrelated = self._unrelated or asked.result()[1:]
+        lacking = {row >> NUMBER_BITS for row in index.lacking_vectors(store, listings, self._stored_as)}
+        concurrent.futures.wait([self.fill_later(store, each) for each in listings if each.key in lacking], seconds)
+        stored = index.vectors(store, [each.key for each in listings], self._stored_as)
+        packed = b"".join([asked.result()[0], *(vector for _, vector in stored), *self._unrelated])
+        matrix = numpy.frombuffer(packed, numpy.int8).reshape(-1, len(asked.result()[0])).astype(numpy.float32)
         matrix /= numpy.linalg.norm(matrix, axis=1, keepdims=True).clip(1)
         cosines = matrix[1:] @ matrix[0]
-        return [(stored[at][0], float(cosines[at])) for at in numpy.argsort(-cosines)[:limit]]
+        usual = min(float(numpy.median(cosines)), _MOST_USUAL)
+        closeness = (cosines[: len(stored)] - usual) / (1 - usual)
+        return [(stored[at][0], float(closeness[at])) for at in numpy.argsort(-closeness)[:limit] if closeness[at] > 0]
 
     def _fill(self, shared: Database, listing: Listing) -> None:
         try:
@@ -95,10 +113,11 @@ class Embedder:
                 store = stack.enter_context(contextlib.closing(own)) if own else shared
                 if not self._stored_as:
                     self._vectors(["probe"])  # The first answer tells the vectors' length.
-                numbers, log = index.lacking_vectors(store, listing.key, self._stored_as), Log(store, listing.name)
+                rows, log = index.lacking_vectors(store, [listing], self._stored_as), Log(store, listing.name)
+                numbers = [row - row_of(listing.key, 0) for row in rows]
                 for at in range(0, len(numbers) if log.refresh().secret == listing.secret else 0, _BATCH):
                     batch = numbers[at : at + _BATCH]
-                    texts = ["\n".join(text for _, text in texts_of(log, entry)) for entry in log.entries(batch)]
+                    texts = [indexed_text(log, entry) for entry in log.entries(batch)]
                     vectors = dict(zip(batch, self._vectors(texts), strict=True))
                     index.add_vectors(store, listing, self._stored_as, vectors)
         except DeletedError:

@@ -2,10 +2,10 @@
 
 import re
 
-CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+from backscroll.core.recall.spelling import fold, unescaped
+
 _MOST_WORDS = 4
-# What JSON leaves unescaped, and bytes can compare without case.
-_PLAIN = re.compile(rf"[A-Za-z0-9_.=()-]+|[{CJK}]+")
+_PLAIN = re.compile(r"[\w.=()-]+")  # What no writer of JSON escapes, except by its code.
 _ESCAPE = re.compile(r"\\[wdsbWDSB\W]")
 _CLASS = re.compile(r"\[\^?\]?(?:\[:\^?\w+:\]|[^\]])*\]")
 _REPEATED_FLAGS = re.compile(r"\(\?[a-zA-Z-]*\)[?*+{]")
@@ -17,7 +17,7 @@ Sieve = list[list[bytes]]
 
 
 def for_literal(query: str) -> Sieve:
-    return [_longest(_PLAIN.findall(query))]
+    return [_longest(_PLAIN.findall(fold(unescaped(query).text)))]
 
 
 def for_regex(pattern: str) -> Sieve:
@@ -32,14 +32,10 @@ def for_regex(pattern: str) -> Sieve:
 
 
 def may_match(data: bytes, sieve: Sieve) -> bool:
-    lower = data.lower()
-    for words in sieve:
-        for word in words:
-            if word not in lower and (word.isascii() or b"\\u" not in data):
-                break
-        else:
-            return True
-    return False
+    plain = data.lower()
+    if not data.isascii() or b"\\u" in data:
+        plain += fold(unescaped(data.decode(errors="replace")).text).encode()
+    return any(all(word in plain for word in words) for words in sieve)
 
 
 def _longest(words: list[str]) -> list[bytes]:

@@ -4,22 +4,27 @@ An entry scores for each of the query's terms that it holds, and more for a rare
 of its question, so it also gets a share of what its neighbours hold, and of what its whole conversation does.
 """
 
+import functools
 import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from backscroll.core.credentials import mask_credentials
+from backscroll.core.recall.terms import places, query_terms
 from backscroll.search import dates, indexing
+from backscroll.search.indexing import PARTLY, STATED
 from backscroll.search.scope import Scope
-from backscroll.search.terms import query_terms
+from backscroll.search.texts import indexed_text
 from backscroll.store import index
 from backscroll.store.base import Listing
-from backscroll.store.full_text import EVERY_ROW, NUMBER_BITS, Posting, row_of, rows_of, scope_of
+from backscroll.store.full_text import ALL_TIME, EVERY_ROW, NUMBER_BITS, Posting, row_of, rows_of, scope_of
 
 _MOST_TERMS = 32
 # A term that more entries hold than this is common. Only its newest few that hold a rarer term too are read.
 _MOST_POSTINGS, _POSTINGS_OF_COMMON = 1_000, 300
+_MOST_PARTLY = 3  # The newest entries that are read because the index has only some of their terms.
 # How much a neighbour counts, by its distance. They are in rising order, so that the strongest is read last.
 _NEIGHBOURS = {2: 0.3, -2: 0.4, 1: 0.4, -1: 0.6}
 _NEIGHBOUR_SHARE = 0.15
@@ -31,11 +36,20 @@ _RARITY_POWER = 0.8  # Under 1, several words count for more against one rare wo
 _SHORT, _LONG, _LENGTH_POWER = 30, 60, 0.15
 _MEANING_WEIGHT, _NEAREST = 0.5, 300
 _PERIOD = " period"  # Stands for the date that a query names. No term has a space.
+_AFTERWARDS = 3 * 86_400  # People speak of a day's events for some days afterwards.
 _NUMBER = 2**NUMBER_BITS - 1
 
 
+class Ranked(NamedTuple):
+    listing: Listing
+    number: int
+    time: float
+    has_all: bool  # Whether it holds every term of the query.
+    closeness: float  # In meaning, from 0 for an unrelated text to 1.
+
+
 class Ranking(NamedTuple):
-    entries: list[tuple[Listing, int]]  # Conversations and entry numbers, the best first.
+    entries: list[Ranked]  # The best first.
     weights: dict[str, float]  # Each term's rarity. A term that only one entry holds has 1.
     absent: int  # How many of the query's terms no entry holds.
     is_whole: bool  # Whether every entry that holds a term is listed.
@@ -61,61 +75,81 @@ class _Found:
 def rank(
     scope: Scope,
     query: str,
-    since: float | None = None,
-    until: float | None = None,
+    within: dates.Period = ALL_TIME,
     *,
+    now: float | None = None,
     wait: float = 5.0,
     asked_in: Collection[int] = (),
+    stated: bool = False,
 ) -> Ranking:
-    """`wait` is how many seconds the embedder gets. `asked_in` numbers the entries that hold the query itself."""
-    terms = sorted(query_terms(query), key=lambda term: (-len(term), term))[:_MOST_TERMS]
-    period, found = dates.period_in(query, time.time()), _Found()
+    """`wait` is how many seconds the embedder gets. `asked_in` numbers the entries that hold the query itself.
+
+    With `stated`, words count only where the user stated them, and a date in the query is just words.
+    """
+    query, field, found = mask_credentials(query), STATED if stated else "", _Found()
+    terms = [field + term for term in sorted(query_terms(query), key=lambda term: (-len(term), term))[:_MOST_TERMS]]
+    named = None if stated else dates.period_in(query, now or time.time(), scope.timezone)
+    period = named and (named[0], named[1] + _AFTERWARDS)
+    looked_up = terms if stated else [*terms, PARTLY]
+    _read_unindexed(scope, looked_up, period, found)
     by_key = {each.key: each for each in scope.listings}
-    _read_unindexed(scope, terms, period, found)
     if indexed := [each for each in scope.listings if each.indexed]:
-        _read_index(scope, indexed, terms, found, whole=since is not None or until is not None)
+        _read_index(scope, indexed, looked_up, within, found)
     if period and indexed:
         dated = index.written_between(scope.store, [each.key for each in indexed], *period, _MOST_POSTINGS)
         found.add(_PERIOD, dated, len(dated))
+    _read_partly_indexed(scope, by_key, terms, found)
     for home in (each for each in scope.listings if scope.is_home(each.name)):
         for number in (number for number in asked_in if scope.home and number <= scope.home.log.stored[1]):
             found.leave_out(row_of(home.key, number))
-
-    most = math.log(1 + found.size) or 1
-    weights = {term: math.log(1 + found.size / count) / most for term, count in sorted(found.counts.items()) if count}
     postings = {row: each for held in found.postings.values() for row, each in held.items()}
+    with_all = {row for row in postings if all(row in found.postings[term] for term in terms)}
+    if stated and asked_in:  # An earlier asking, even without its question mark, has the query's terms and no other.
+        for row in (row for row in with_all if postings[row].length <= len(terms)):
+            found.leave_out(row)
+
+    most = math.log(1 + max(1, found.size))
+    weights = {term: math.log(1 + max(1, found.size) / n) / most for term, n in sorted(found.counts.items()) if n}
     softened = {term: weight**_RARITY_POWER for term, weight in weights.items()}
-    own = _by_words(found, softened, postings)
+    own, closeness = _by_words(found, softened, postings), {}
     if scope.embedder and indexed:
-        nearest = scope.embedder.similarities(scope.store, indexed, query, wait, _NEAREST)
+        nearest = scope.embedder.nearest(scope.store, indexed, query, wait, _NEAREST)
         postings |= {each.row: each for each, _ in nearest}
-        _add_meaning(own, nearest)
-    scores = _with_conversations(
-        {row: score for row, score in own.items() if row >> NUMBER_BITS in by_key}, found, softened
-    )
-    rows = [row for row in scores if (since or -math.inf) <= postings[row].time <= (until or math.inf)]
+        closeness = {each.row: close for each, close in nearest}
+        _add_meaning(own, closeness)
+    scores = _with_conversations({row: own[row] for row in own if row >> NUMBER_BITS in by_key}, found, softened)
+    rows = [row for row in scores if within[0] <= postings[row].time <= within[1]]
     rows.sort(key=lambda row: (scores[row], postings[row].time, row), reverse=True)
     weights.pop(_PERIOD, None)
     return Ranking(
-        [(by_key[row >> NUMBER_BITS], row & _NUMBER) for row in rows],
-        weights,
+        [
+            Ranked(
+                by_key[row >> NUMBER_BITS], row & _NUMBER, postings[row].time, row in with_all, closeness.get(row, 0)
+            )
+            for row in rows
+        ],
+        {term.removeprefix(field): weight for term, weight in weights.items()},
         len(terms) - len(weights),
-        all(len(found.postings[term]) >= count for term, count in found.counts.items()),
+        all(
+            len(held) >= found.counts[term] or len(held) < _POSTINGS_OF_COMMON for term, held in found.postings.items()
+        ),
     )
 
 
 def _read_unindexed(scope: Scope, terms: list[str], period: dates.Period | None, found: _Found) -> None:
     caught_up: dict[int, Listing] = {}
     for listing in _behind(scope):
-        if branch := scope.branch(listing):
-            with scope.reading(listing):
+        if not scope.is_late() and (branch := scope.branch(listing)):
+            with scope.reading(listing.name):
                 if scope.writes_index:
-                    listing = caught_up[listing.key] = indexing.catch_up(branch.log, listing)
-                for row, at, held in indexing.documents(branch.log, listing, branch.log.stored[1]):
+                    listing = caught_up[listing.key] = indexing.catch_up(branch.log, listing, scope.is_late)
+                for row, at, length, held in indexing.documents(branch.log, listing):
+                    if scope.is_late():
+                        break
                     found.size += 1
                     is_dated = period and held and period[0] <= at < period[1]
                     for term in [*(term for term in terms if term in held), *([_PERIOD] if is_dated else [])]:
-                        found.add(term, [Posting(row, at, len(held))], 1)
+                        found.add(term, [Posting(row, at, length)], 1)
     scope.listings = [caught_up.get(each.key, each) for each in scope.listings]
 
 
@@ -124,23 +158,39 @@ def _behind(scope: Scope) -> Iterator[Listing]:
     yield from index.has_unindexed(scope.store, [each for each in scope.listings if not scope.is_home(each.name)])
 
 
-def _read_index(scope: Scope, listings: list[Listing], terms: list[str], found: _Found, *, whole: bool) -> None:
-    """With `whole` no posting is passed over, since the newest may all be outside the dates that were asked for."""
+def _read_index(scope: Scope, listings: list[Listing], terms: list[str], within: dates.Period, found: _Found) -> None:
     groups: defaultdict[str, list[Listing]] = defaultdict(list)
     for each in listings:
         groups[scope_of(each.key, each.owner)].append(each)
         found.size += each.indexed
-    full_text, limit = scope.store.full_text, 2**31 if whole else _MOST_POSTINGS
+    full_text = scope.store.full_text
     for name, group in groups.items():
-        is_all = group[0].owner is None or len(group) > 1
-        rows = EVERY_ROW if is_all else rows_of(group[0].key)
+        rows = EVERY_ROW if group[0].owner is None or len(group) > 1 else rows_of(group[0].key)
         with scope.store.reading() as sql:
-            counts = {term: full_text.count(sql, name, [term], rows) for term in terms}
-            present = sorted((term for term in terms if counts[term]), key=counts.__getitem__)
-            rarer = [term for term in present if counts[term] <= limit] or present[:1]
+            read = functools.partial(full_text.postings, sql, name, rows, within)
+            counts = {term: full_text.count(sql, name, rows, term) for term in terms}
+            if counts.pop(PARTLY, 0):
+                found.add(PARTLY, read(_MOST_POSTINGS, [PARTLY]), 0)
+            present = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
+            rarer = [term for term in present if counts[term] <= _MOST_POSTINGS] or present[:1]
+            # These may hold the query word for word, so none is passed over for being old.
+            with_all = read(_MOST_POSTINGS, present) if len(rarer) < len(present) else []
             for term in present:
-                beside, most = ([], limit) if term in rarer else (rarer, _POSTINGS_OF_COMMON)
-                found.add(term, full_text.postings(sql, name, term, rows, most, beside), counts[term])
+                held = read(_MOST_POSTINGS, [term]) if term in rarer else read(_POSTINGS_OF_COMMON, [term], rarer)
+                found.add(term, held + with_all, counts[term])
+
+
+def _read_partly_indexed(scope: Scope, listings: dict[int, Listing], terms: list[str], found: _Found) -> None:
+    del found.counts[PARTLY]
+    partly = (each for row, each in found.postings.pop(PARTLY, {}).items() if row >> NUMBER_BITS in listings)
+    for posting in sorted(partly, key=lambda each: (each.time, each.row))[-_MOST_PARTLY:]:
+        listing = listings[posting.row >> NUMBER_BITS]
+        lacking = {term for term in terms if posting.row not in found.postings[term]}
+        if lacking and not scope.is_late() and (branch := scope.branch(listing)):
+            with scope.reading(listing.name):
+                for entry in branch.log.entries([posting.row & _NUMBER]):
+                    for term in {term for _, _, term in places(indexed_text(branch.log, entry), lacking)}:
+                        found.add(term, [posting], 1)
 
 
 def _by_words(found: _Found, weights: dict[str, float], postings: dict[int, Posting]) -> dict[int, float]:
@@ -164,15 +214,11 @@ def _by_words(found: _Found, weights: dict[str, float], postings: dict[int, Post
     return scores
 
 
-def _add_meaning(own: dict[int, float], nearest: list[tuple[Posting, float]]) -> None:
-    """Cosines differ from model to model, so they are spread between nothing and the best score by words."""
-    if nearest:
-        best, highest, lowest = max(own.values(), default=1), nearest[0][1], max(0, nearest[-1][1])
-        lowest = lowest if highest > lowest else 0
-        for posting, cosine in nearest:
-            if cosine > lowest:
-                share = (cosine - lowest) / (highest - lowest)
-                own[posting.row] = own.get(posting.row, 0) + _MEANING_WEIGHT * best * share
+def _add_meaning(own: dict[int, float], closeness: dict[int, float]) -> None:
+    """The nearest entry gains a fixed share of the best score by words, and the others in proportion."""
+    best, highest = max(own.values(), default=1), max(closeness.values(), default=1)
+    for row, close in closeness.items():
+        own[row] = own.get(row, 0) + _MEANING_WEIGHT * best * close / highest
 
 
 def _with_conversations(own: dict[int, float], found: _Found, weights: dict[str, float]) -> dict[int, float]:

@@ -1,8 +1,8 @@
 """The word index, in each database's own full-text search.
 
-The words are chosen in `search/terms.py`, so that both databases find the same. Each is stored as a short hash, behind
-a hash of its *scope*: the owner, or the conversation if it has none. So the index holds no readable text, and a search
-reads only its own scope's part of it, however many others the store has.
+The words are chosen in `core/recall/terms.py`, so that both databases find the same. Each is stored as a short hash,
+behind a hash of its *scope*: the owner, or the conversation if it has none. So the index holds no readable text, and a
+search reads only its own scope's part of it, however many others the store has.
 
 An entry's *row* is one number, with its conversation's key in the high bits and the entry's number in the low ones.
 """
@@ -10,6 +10,7 @@ An entry's *row* is one number, with its conversation's key in the high bits and
 import base64
 import functools
 import hashlib
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from typing import NamedTuple
 from backscroll.store.sql import Sql
 
 NUMBER_BITS = 32
-EVERY_ROW = (0, 2**62)
+EVERY_ROW, ALL_TIME = (0, 2**62), (-math.inf, math.inf)
 
 
 class Document(NamedTuple):
@@ -25,6 +26,7 @@ class Document(NamedTuple):
 
     row: int
     time: float
+    length: int  # How many different terms its text has. `terms` may have others that describe it.
     terms: Collection[str]
 
 
@@ -49,6 +51,11 @@ def scope_of(key: int, owner: str | None) -> str:
     return _code(f"conversation {key}" if owner is None else f"owner {owner}")[:5]
 
 
+def numbers(keys: Iterable[int]) -> str:
+    """A list for SQL's IN, which may be longer than a statement's values can be."""
+    return ",".join(str(int(key)) for key in keys) or "NULL"
+
+
 @functools.lru_cache(100_000)
 def _code(text: str) -> str:
     digest = hashlib.blake2s(text.encode("utf-8", "surrogatepass"), digest_size=5).digest()
@@ -70,22 +77,31 @@ class FullText(ABC):
     @abstractmethod
     def add(self, sql: Sql, scope: str, documents: Sequence[Document]) -> None: ...
 
-    def drop(self, sql: Sql, scope: str, key: int) -> None:
-        """Remove one conversation."""
+    def drop(self, sql: Sql, scope: str, *keys: int) -> None:
+        """Remove conversations. One call for many can be far quicker than one for each."""
         for table in ("backscroll_entries", "backscroll_vectors"):
-            sql.execute(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", rows_of(key))
+            sql.executemany(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", list(map(rows_of, keys)))
 
     def postings(
-        self, sql: Sql, scope: str, term: str, rows: tuple[int, int], limit: int, beside: Collection[str] = ()
+        self,
+        sql: Sql,
+        scope: str,
+        rows: tuple[int, int],
+        period: tuple[float, float],
+        limit: int,
+        all_of: Collection[str],
+        any_of: Collection[str] = (),
     ) -> list[Posting]:
-        """The last entries that hold `term`, and also one of `beside` if that is given."""
-        expression = _coded(scope, [term]) + (f"{self._and}({_coded(scope, beside, self._or)})" if beside else "")
-        query = f"SELECT e.id, e.time, e.length {self._matching} ORDER BY {self._row} DESC LIMIT ?"
-        return list(map(Posting._make, sql.execute(query, (expression, *rows, limit)).fetchall()))
+        """The last entries of a period that hold all of some terms, and one of some others if those are given."""
+        expression = _coded(scope, all_of, self._and)
+        expression += f"{self._and}({_coded(scope, any_of, self._or)})" if any_of else ""
+        query = f"SELECT e.id, e.time, e.length {self._matching} AND e.time BETWEEN ? AND ?"
+        found = sql.execute(f"{query} ORDER BY {self._row} DESC LIMIT ?", (expression, *rows, *period, limit))
+        return list(map(Posting._make, found.fetchall()))
 
-    def count(self, sql: Sql, scope: str, terms: Collection[str], rows: tuple[int, int]) -> int:
-        """How many entries hold any of the terms."""
-        return int(sql.execute(self._counting, (_coded(scope, terms, self._or), *rows)).fetchone()[0])
+    def count(self, sql: Sql, scope: str, rows: tuple[int, int], term: str) -> int:
+        """How many entries hold a term."""
+        return int(sql.execute(self._counting, (_coded(scope, [term]), *rows)).fetchone()[0])
 
     @property
     def _counting(self) -> str:
@@ -102,15 +118,15 @@ class Fts5(FullText):
         words = [(each.row, _coded(scope, each.terms)) for each in documents if each.terms]
         sql.executemany("INSERT INTO backscroll_words (rowid, terms) VALUES (?, ?)", words)
 
-    def drop(self, sql: Sql, scope: str, key: int) -> None:
+    def drop(self, sql: Sql, scope: str, *keys: int) -> None:
         # The table keeps no copy of a row's terms, and needs them to delete it. So they are read from the index itself.
         held = sql.execute(
             "SELECT doc, group_concat(term, ' ') FROM backscroll_word_list"
-            " WHERE term > ? AND term < ? AND doc BETWEEN ? AND ? GROUP BY doc",
-            (scope, scope + "~", *rows_of(key)),
+            f" WHERE term > ? AND term < ? AND doc >> {NUMBER_BITS} IN ({numbers(keys)}) GROUP BY doc",
+            (scope, scope + "~"),
         ).fetchall()
         sql.executemany("INSERT INTO backscroll_words (backscroll_words, rowid, terms) VALUES ('delete', ?, ?)", held)
-        super().drop(sql, scope, key)
+        super().drop(sql, scope, *keys)
 
     @property
     def _counting(self) -> str:
@@ -131,4 +147,4 @@ class TsVector(FullText):
 
 
 def _described(documents: Iterable[Document]) -> list[tuple[int, float, int]]:
-    return [(each.row, each.time, len(each.terms)) for each in documents]
+    return [(each.row, each.time, each.length) for each in documents]

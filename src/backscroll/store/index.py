@@ -1,9 +1,9 @@
 """Keeps a conversation's part of the search index, and its entries' vectors. Both can be made again from the log."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from backscroll.store.base import Database, Listing
-from backscroll.store.full_text import NUMBER_BITS, Document, Posting, row_of, rows_of, scope_of
+from backscroll.store.full_text import NUMBER_BITS, Document, Posting, numbers, row_of, scope_of
 from backscroll.store.sql import Sql
 
 
@@ -35,7 +35,7 @@ def has_unindexed(store: Database, listings: Sequence[Listing]) -> list[Listing]
         return []
     with store.reading() as sql:
         keys = sql.execute(
-            f"SELECT id FROM backscroll_conversations AS c WHERE id IN ({_numbers(grown)}) AND EXISTS (SELECT 1 FROM"
+            f"SELECT id FROM backscroll_conversations AS c WHERE id IN ({numbers(grown)}) AND EXISTS (SELECT 1 FROM"
             " backscroll_records WHERE conversation = c.id AND seq > c.indexed_seq AND kind = 'entry')"
         ).fetchall()
     return [grown[key] for (key,) in keys]
@@ -62,15 +62,15 @@ def vectors(store: Database, keys: Sequence[int], model: str) -> list[tuple[Post
     return [(Posting(*row[:3]), row[3]) for row in rows if row[3]]
 
 
-def lacking_vectors(store: Database, key: int, model: str) -> list[int]:
-    """The numbers of a conversation's indexed entries that have words but no vector from this model."""
+def lacking_vectors(store: Database, listings: Sequence[Listing], model: str) -> list[int]:
+    """The rows of the indexed entries that have words but no vector from this model, the last first."""
     with store.reading() as sql:
         rows = sql.execute(
-            "SELECT id FROM backscroll_entries AS e WHERE id BETWEEN ? AND ? AND length > 0"
-            " AND NOT EXISTS (SELECT 1 FROM backscroll_vectors WHERE id = e.id AND model = ?) ORDER BY id DESC",
-            (*rows_of(key), model),
+            f"SELECT e.id FROM {_entries_of([each.key for each in listings])} AND e.length > 0"
+            " AND NOT EXISTS (SELECT 1 FROM backscroll_vectors WHERE id = e.id AND model = ?) ORDER BY e.id DESC",
+            (model,),
         ).fetchall()
-    return [row - row_of(key, 0) for (row,) in rows]
+    return [row for (row,) in rows]
 
 
 def add_vectors(store: Database, listing: Listing, model: str, by_number: dict[int, bytes]) -> None:
@@ -91,9 +91,5 @@ def _entries_of(keys: Sequence[int]) -> str:
     first = f"c.id * {2**NUMBER_BITS}"
     return (
         "backscroll_conversations AS c CROSS JOIN backscroll_entries AS e"
-        f" WHERE c.id IN ({_numbers(keys)}) AND e.id BETWEEN {first} AND {first} + {2**NUMBER_BITS - 1}"
+        f" WHERE c.id IN ({numbers(keys)}) AND e.id BETWEEN {first} AND {first} + {2**NUMBER_BITS - 1}"
     )
-
-
-def _numbers(keys: Iterable[int]) -> str:
-    return ",".join(str(int(key)) for key in keys) or "NULL"

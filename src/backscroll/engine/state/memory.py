@@ -8,7 +8,7 @@ from backscroll.engine.options import Config
 from backscroll.errors import StoreError
 from backscroll.log.branch import Branch
 from backscroll.log.log import Log
-from backscroll.recall import automatic as unasked
+from backscroll.recall import automatic
 from backscroll.search import indexing
 from backscroll.search.scope import Scope
 from backscroll.store import owner_pins
@@ -22,7 +22,7 @@ class Memory:
     """
 
     def __init__(self, log: Log, config: Config) -> None:
-        self._log, self._embedder = log, config.embedder
+        self._log, self._embedder, self._timezone = log, config.embedder, config.timezone
         self._store = log.store.real if isinstance(log.store, Overlay) else log.store
         self._parent: Log | None = None
         self._shared: Sequence[str] | None = None
@@ -59,11 +59,11 @@ class Memory:
         log = self._log
         if not (draft.view.folded or draft.view.edits or log.owner or log.tree.inherits) or self._store is None:
             return draft
-        if (cue := recalled.cue_in(draft, last_sent)) is None or (room := cue.room(draft)) <= 0:
+        if (cue := recalled.cue_in(draft, last_sent)) is None or cue.room(draft) <= 0:
             return draft
         home = Branch(log, draft.entries[-1].number)
         try:
-            scope = Scope.around(home, self._embedder, whole_owner=True)
-            return recalled.with_quotes(draft, unasked.quotes_for(cue, scope, home, draft), room)
+            scope = Scope.around(home, self._embedder, self._timezone, whole_owner=True)
+            return automatic.with_recalled(draft, cue, scope, home)
         except StoreError:
             return draft  # The request is valid without.
