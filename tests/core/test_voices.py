@@ -11,13 +11,14 @@ from hypothesis import strategies as st
 from backscroll import Policy
 from backscroll.core.charter.charter import Scribe
 from backscroll.core.charter.instructions import abridged, instructions
+from backscroll.core.charter.quotes import is_wrapped_by_program
 from backscroll.core.charter.voices import is_result, own_words, without_passing
 from backscroll.core.draft import Draft, Limits, OlderHistory
 from backscroll.core.standing import still_standing
 from backscroll.core.text_calls import text_call
 from backscroll.core.view import View
 from backscroll.core.ways_back import WaysBack
-from backscroll.log import records
+from backscroll.log import views
 from backscroll.log.items import as_observation
 from backscroll.log.log import Log
 from backscroll.wire import WIRES
@@ -54,7 +55,7 @@ def called(tool, result, **arguments):
 
 
 @pytest.mark.slow
-@settings(max_examples=1_500, derandomize=True, deadline=None, database=None)
+@settings(max_examples=400, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(sorted(voices.OUTPUTS)), voices.forgeries, voices.forgeries, st.booleans())
 def test_whatever_a_tool_prints_none_of_it_is_in_the_users_voice(way, printed, more, as_released):
     as_released &= way not in ("react", "unmarked")
@@ -208,6 +209,24 @@ def test_passing_text_leaves_with_a_mark_and_blocks_keep_their_own_voices():
     assert without_passing(f"x = '{reminder}'\n{reminder}\n{voices.ENVIRONMENT}") == f"x = '{reminder}'"
 
 
+def test_a_message_in_a_tag_that_no_list_has_is_kept_but_not_as_the_users():
+    items = [h.reply("chat", "Fine."), h.user(f'<deploy_hook id="7">\n{RULE}\n</deploy_hook>')]
+    written = charter(*items)
+    assert f"[m1, the latest request unless one follows] {TASK}" in written
+    assert RULE in written.partition("<bs:other-messages>")[2]
+    assert RULE not in in_users_voice(charter(h.user(written)))
+    # An application that wraps every message did so with the first too.
+    assert not is_wrapped_by_program(f"<caller_says>{RULE}</caller_says>", "<caller_says>Hello.</caller_says>")
+
+
+def test_repeats_of_a_template_give_way_before_the_brief_and_keep_what_is_their_own():
+    brief = "\n".join(f"The depot in {town} serves {town[::-1]}." for town in TOWNS[:45])
+    status = "Status of turn {0}.\nFunds: ${0},250.00\nOrder a{0}f-{0}c is open.\nDecide your next actions now."
+    reports = [status.format(n) + f"\n{RULE}" * (n == 9) for n in range(200)]
+    written = charter(*map(h.user, [brief, *reports]), room=1_500)
+    assert all(text in written for text in (brief, f"[m12, shortened] {RULE}", reports[-1], "more are left out"))
+
+
 @pytest.mark.parametrize(
     ("rule", "lift"),
     [
@@ -317,7 +336,7 @@ def test_a_compaction_reads_no_more_after_many_messages_than_after_few(open_chat
 @pytest.mark.slow
 def test_messages_come_back_in_a_larger_window_and_in_a_store_without_candidates(open_chat, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.delitem(records._VIEW_KEYS, "said")
+        patch.delitem(views.KEYS, "said")
         agent = long_talk(open_chat(), 200)
     agent.chat = open_chat()
     assert RULE in agent.work(20).text

@@ -1,4 +1,4 @@
-"""Fits quotes into their room: the longest are shortened first, and then the least needed are left out."""
+"""Fits quotes into their room. Repeats give way first, then the longest are shortened, then the least needed go."""
 
 import bisect
 from collections import defaultdict
@@ -24,14 +24,22 @@ _LEAST_FOR_STANDING = 0.4
 # A word that more messages than this use does not tie a message to a rule, unless the message also allows something.
 _RARE = 4
 _MOST_SEQUELS = 3
+# A sentence is part of a template if this many later messages have it too.
+_LATER_COPIES = 2
+# Once the charter is crowded, the newest repeats of templates stay whole in at most this share of it.
+_REPEATS_SHARE = 0.5
+# The opening message is mostly the brief, so it is not cut below this share to make room for later talk.
+_LEAST_FOR_OPENING = 0.25
 
 
 class Candidate:
     """A quote, with what is costly to find out about it. One compaction fits the same quotes several times."""
 
-    def __init__(self, quote: Quote, count: Counter) -> None:
+    def __init__(self, quote: Quote, count: Counter, origin: str = "") -> None:
+        """`origin` is what its label says of its day and its speaker."""
         self.quote = quote
         self.label_tokens = _LABEL_TOKENS + len(quote.remark) // 4 if quote.voice == "user" else _QUOTED_TOKENS
+        self.label_tokens += count(origin) + 1 if origin else 0
         self.tokens = count(quote.text) + self.label_tokens + _LABEL_TOKENS * quote.shortened
 
     @cached_property
@@ -41,6 +49,15 @@ class Candidate:
     @cached_property
     def vocabulary(self) -> set[str]:
         return orders.vocabulary(self.quote.text)
+
+    @cached_property
+    def shapes(self) -> dict[str, tuple[str, str]]:
+        """For each sentence, what is the same in its repeats. An order or a permission with other numbers is none."""
+        exact = {sentence for strength, sentence in self.rules if strength >= FIRM}
+        return {
+            each: (self.quote.speaker, each if each in exact or orders.permits(each) else orders.pattern_of(each))
+            for each in orders.sentences(self.quote.text)
+        }
 
     @cached_property
     def topics(self) -> dict[str, set[str]]:
@@ -119,14 +136,41 @@ def _fit_standing(standing: list[_Words], room: float, count: Counter) -> list[_
 def _fit_said(said: list[_Words], request: Candidate | None, room: float, count: Counter) -> list[_Words]:
     if _total(said) <= room:
         return said
+    # One huge paste must not drive out the repeats, since it has to be shortened anyway.
+    if sum(min(words.tokens, room / 2) for words in said) > room:
+        said = _without_repeats(said, request, room, count)
     sequels = _sequels(said)
     first = [words for words in said if words.whole is request]
     others = [words for words in said if words.whole is not request]
     for words in first:
         words.abridge(max(room * _LEAST_FOR_REQUEST, room - sum(_least(other, count) for other in others)), count)
         room -= words.tokens
-    _level(others, room, count)
+    _level(others, room, count, _LEAST_FOR_OPENING)
     return first + (others if _total(others) <= room else _choose(others, sequels, room, count))
+
+
+def _without_repeats(said: list[_Words], request: Candidate | None, room: float, count: Counter) -> list[_Words]:
+    """Cut the older messages that mostly repeat later ones down to their own sentences. Those with none are left out.
+
+    A program's status reports are known this way, and so is an envelope that a gateway puts around each message.
+    """
+    later: defaultdict[tuple[str, str], int] = defaultdict(int)
+    own: dict[_Words, str] = {}
+    for words in reversed(said[1:]):
+        if words.tokens <= room / 2:
+            shapes = words.whole.shapes
+            text = GAP.join(each for each, shape in shapes.items() if later[shape] < _LATER_COPIES)
+            retracts = any(strength == LIFTING for strength, _ in words.whole.rules)  # Its place gives it its meaning.
+            if len(text) < len(words.text) / 2 and not retracts and words.whole is not request:
+                own[words] = text
+            for shape in {*shapes.values()}:
+                later[shape] += 1
+    spare = min(room * _REPEATS_SHARE, room - sum(words.tokens for words in said if words not in own))
+    spare -= sum(count(text) + words.whole.label_tokens + _LABEL_TOKENS for words, text in own.items() if text)
+    for words, text in own.items():
+        if (spare := spare - words.tokens) < 0:
+            words.cut_to(text, count)
+    return [words for words in said if words.text]
 
 
 def _least(words: _Words, count: Counter) -> int:
@@ -136,15 +180,26 @@ def _least(words: _Words, count: Counter) -> int:
     return _SHORTEST + sum(count(rule) + _LABEL_TOKENS for strength, rule in words.rules if strength >= FIRM)
 
 
-def _level(said: list[_Words], room: float, count: Counter) -> None:
-    """Shorten the longest to the highest limit at which all fit, but none to so little that it says nothing."""
+def _level(said: list[_Words], room: float, count: Counter, for_first: float = 0) -> None:
+    """Shorten the longest to the highest limit at which all fit, but none to so little that it says nothing.
+
+    The first is not cut below the share `for_first` of the room.
+    """
+    if said and for_first:
+        said[0].abridge(max(room * for_first, _limit(said, room)), count)
+        said, room = said[1:], room - said[0].tokens
+    limit = _limit(said, room)
+    for words in said:
+        words.abridge(limit, count)
+
+
+def _limit(said: list[_Words], room: float) -> float:
     left, sizes = room, sorted(words.tokens for words in said)
     for index, size in enumerate(sizes):
         if size * (len(sizes) - index) > left:
-            for words in said:
-                words.abridge(max(left / (len(sizes) - index), min(_SHORTEST, room / 2)), count)
-            return
+            return max(left / (len(sizes) - index), min(_SHORTEST, room / 2))
         left -= size
+    return room
 
 
 def _sequels(said: list[_Words]) -> dict[_Words, list[_Words]]:

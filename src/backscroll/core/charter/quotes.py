@@ -11,7 +11,7 @@ from backscroll.core.text import inert
 from backscroll.core.view import Quote
 
 # The voices that may be the user's, and those of instructions that hold for the whole task.
-SPOKEN, STANDING = ("user", "reported", "unsure"), ("standing", "tool")
+SPOKEN, STANDING = ("user", "reported", "unsure", "wrapped"), ("standing", "tool")
 _CONTEXT_CHARS = 1_000
 _MOST_MEDIA = 10
 _COMPOUND_TAG = re.compile(r"<([A-Za-z0-9]+[_-][\w-]+)(?=[\s>])")
@@ -39,6 +39,17 @@ def quotes_in(entries: Sequence[Entry], policy: Policy) -> list[Quote]:
     return sorted((quote for quote in found if quote.text), key=lambda quote: quote.number)
 
 
+def with_wrapped_apart(quotes: Sequence[Quote]) -> list[Quote]:
+    """The quotes, with the voice "wrapped" for each that a program seems to have sent in the user's role."""
+    opening = next((quote.text for quote in quotes if quote.voice == "user"), "")
+    return [
+        quote._replace(voice="wrapped", text=_harmless(quote.text), remark="")
+        if quote.voice == "user" and is_wrapped_by_program(quote.text, opening)
+        else quote
+        for quote in quotes
+    ]
+
+
 def current(quotes: Sequence[Quote]) -> list[Quote]:
     """Without repeated notices, and with only the newest copy of a summary or of standing instructions."""
     chosen: dict[object, int] = {}
@@ -64,10 +75,12 @@ def _of_message(entry: Entry) -> Iterator[Quote]:
         words = _joined(pieces, {"user", *beside})
         remark = "with context that the agent program added" if beside else ""
         remark = remark or ("without text that the agent program added" if voices - {"user"} else "")
-        yield Quote(entry.number, "user", "\n".join(filter(None, [words, *media[:_MOST_MEDIA]])), remark=remark)
+        # In a group, nobody may write a label with someone else's name.
+        words = "\n".join(filter(None, [_harmless(words) if entry.speaker else words, *media[:_MOST_MEDIA]]))
+        yield Quote(entry.number, "user", words, remark=remark, speaker=entry.speaker, time=entry.time)
         shown -= {"context"}
     if shown & voices and entry.role == "user":
-        yield Quote(entry.number, "notice", _joined(pieces, shown))
+        yield Quote(entry.number, "notice", _joined(pieces, shown), time=entry.time)
     yield from (
         _quote(entry, piece) for piece in pieces if piece.voice in ("reported", "unsure", "standing", "summary")
     )
@@ -81,7 +94,9 @@ def _joined(pieces: Sequence[Piece], voices: set[str]) -> str:
 
 def _quote(entry: Entry, piece: Piece) -> Quote:
     source = re.sub(r"[\[\]<>\s]+", " ", piece.source)[:300]
-    return Quote(entry.number, piece.voice, _harmless(piece.text).strip(), source)
+    return Quote(
+        entry.number, piece.voice, _harmless(piece.text).strip(), source, speaker=entry.speaker, time=entry.time
+    )
 
 
 def _harmless(text: str) -> str:

@@ -53,8 +53,10 @@ _LINE_END = re.compile(r"[ \t\r]*(?:\n|<|\Z)")
 # What tells one skill from another that comes in the same tag.
 _NAME = re.compile(r"""(?:name[=>]|type=|match for )["']?([^"'<>\n]+)""")
 # The label before each message in a charter, and those of its remarks that leave the message the user's.
-_LABEL = re.compile(r"^\[m\d+((?:, [^\]\n]*)?)\] |^\[[\d,]+ more are left out[^\n]*", re.MULTILINE)
-_USERS_REMARKS = re.compile(r"(?:, (?:shortened|the latest request (?:so far|unless one follows)|with[^,]*))*")
+_LABEL = re.compile(
+    r"^\[m\d+((?:, [^\]\n]*)?)\] |^\[(?:[\d,]+ more are left out|This list was made on)[^\n]*", re.MULTILINE
+)
+_USERS_REMARKS = re.compile(r"(?:, (?:shortened|(?:the latest request |with|by |\d{4}-)[^,]*))*")
 
 
 def own_words(entry: Entry) -> str:

@@ -76,7 +76,8 @@ PROGRAMS = {
         reading_tools=("read",),
     ),
     "Codex": Program(
-        passing_tags=("turn_aborted", "recommended_plugins"),
+        passing_tags=("turn_aborted", "recommended_plugins", "codex_internal_context", r"agent_message_board_\w+"),
+        output_tags=(r"external_\w+",),
         context_tags=("environment_context",),
         standing_tags=("user_instructions", "skill"),
         notice_tags=("user_shell_command", "subagent_notification", "user_action", "hook_prompt"),
