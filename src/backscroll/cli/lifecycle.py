@@ -1,6 +1,7 @@
 """`backscroll rm`, `gc` and `verify`."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -13,6 +14,7 @@ from backscroll.errors import NotFoundError
 from backscroll.store import owner_pins
 from backscroll.upkeep import lifecycle
 from backscroll.upkeep import verify as checks
+from backscroll.upkeep.erasure import MESSAGE_REF
 
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would be removed, and change nothing.")]
 
@@ -26,23 +28,34 @@ _BYTES = {"b": 1} | {
 
 def rm(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="Ids of conversations or of graph threads.")
+        list[str] | None, typer.Argument(metavar="[ID]...", help="Conversations, graph threads, or messages as ID:m12.")
     ] = None,
     keep_files: Annotated[bool, typer.Option("--keep-files", help="Leave the step files.")] = False,
     dry_run: DryRunOption = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
-    owner: Annotated[str | None, typer.Option(help="Delete all that this owner has, their pins too.")] = None,
+    owner: Annotated[
+        str | None, typer.Option(help="Delete all that this owner has, their pins and profile too.")
+    ] = None,
 ) -> None:
-    """Delete conversations for good, with their sub-agents, step files and the checkpoints of the same id."""
+    """Delete conversations for good, with their sub-agents, step files and the checkpoints of the same id.
+
+    Or erase single messages. Either way, what other conversations recalled of the text goes too.
+    """
     if not names and owner is None:
         raise typer.BadParameter("give one or more ids, or --owner")
     with existing_store(store) as opened:
         has_pins = owner is not None and owner.isprintable() and owner_pins.read(opened, owner)
         if owner is not None and not (has_pins or opened.owned_by(owner)):
             raise NotFoundError(f"the owner {owner[:80]!r} has nothing in {opened.location}, so nothing was removed")
-        outcome = lifecycle.remove(opened, names or [], owner=owner, keep_files=keep_files, dry_run=dry_run)
-    _report(outcome, dry_run, as_json)
+        messages = [name for name in names or () if MESSAGE_REF.fullmatch(name) and not opened.find(name)]
+        if messages and (messages != names or keep_files):
+            raise typer.BadParameter("give messages by themselves, without conversations or --keep-files")
+        if messages:
+            outcome = lifecycle.forget(opened, messages, owner=owner, dry_run=dry_run)
+        else:
+            outcome = lifecycle.remove(opened, names or [], owner=owner, keep_files=keep_files, dry_run=dry_run)
+    _report(outcome, dry_run, as_json, messages)
 
 
 def gc(
@@ -98,18 +111,19 @@ def _amount(text: str, units: dict[str, int], option: str) -> float:
     raise typer.BadParameter(f"expected a number with a unit, such as {example}", param_hint=option)
 
 
-def _report(outcome: lifecycle.Outcome, dry_run: bool, as_json: bool) -> None:
+def _report(outcome: lifecycle.Outcome, dry_run: bool, as_json: bool, messages: Sequence[str] = ()) -> None:
     if as_json:
-        say_json({"dry_run": dry_run} | asdict(outcome) | {"removed": [each._asdict() for each in outcome.removed]})
+        removed = [each._asdict() for each in outcome.removed]
+        say_json({"dry_run": dry_run} | asdict(outcome) | {"removed": removed, "erased": messages})
     else:
-        _describe(outcome, dry_run)
+        _describe(outcome, dry_run, messages)
     for failure in outcome.failures:
         say(f"backscroll: {failure}", error=True)
     if outcome.failures:
         raise typer.Exit(1)
 
 
-def _describe(outcome: lifecycle.Outcome, dry_run: bool) -> None:
+def _describe(outcome: lifecycle.Outcome, dry_run: bool, messages: Sequence[str]) -> None:
     removed, verb = outcome.removed, "Would remove" if dry_run else "Removed"
     if removed:
         say_table(
@@ -122,14 +136,19 @@ def _describe(outcome: lifecycle.Outcome, dry_run: bool) -> None:
                 for each in removed
             ),
         )
-    say(f"{verb} {counted(len(removed))}, {sum(each.bytes for each in removed):,} bytes.")
+    if not messages:
+        say(f"{verb} {counted(len(removed))}, {sum(each.bytes for each in removed):,} bytes.")
+    elif not outcome.failures:
+        say(f"{'Would erase' if dry_run else 'Erased'} {', '.join(messages)}.")
+    if outcome.changed:
+        say(f"Text was erased from {counted(len(outcome.changed))}: {', '.join(outcome.changed)}.")
     if outcome.unreachable_bytes:
         say(f"{verb} {outcome.unreachable_bytes:,} bytes that no checkpoint refers to.")
-    for folder in (folder for each in removed for folder in each.files_elsewhere):
+    for folder in (*outcome.files_elsewhere, *(folder for each in removed for folder in each.files_elsewhere)):
         say(f"Step files in {folder} were written by your own function, so they are yours to delete.")
     if not dry_run:
         say(f"The store took {outcome.disk_before:,} bytes and now takes {outcome.disk_after:,}.")
-        if removed and not outcome.rebuilt:
+        if (removed or outcome.changed) and not outcome.rebuilt:
             say("Scraps of deleted text may stay in its files until `backscroll gc --rebuild`.")
 
 

@@ -121,16 +121,22 @@ class Store:
         self._store.assign([self._store.get(id), *SubAgents.under(self._store, [id]).of(id)], owner)
 
     def delete(self, id: str = _ANY, *, owner: str = _ANY) -> None:
-        """Delete one conversation with its sub-agents, or all that an owner has, their pins included.
+        """Delete one conversation with its sub-agents, or all that an owner has, their pins and profile included.
 
-        Given both, it deletes the conversation only if it is that owner's.
+        What other conversations recalled from it goes too. Given both, it must be that owner's.
         """
         if id is _ANY and owner is _ANY:
             raise InvalidRequestError("give the id of a conversation, or an owner")
         if id is not _ANY:
             check_id(id)
-        if failures := lifecycle.remove(self._store, [] if id is _ANY else [id], owner=_given(owner)).failures:
-            raise StoreError("; ".join(failures))
+        _check(lifecycle.remove(self._store, [] if id is _ANY else [id], owner=_given(owner)))
+
+    def forget(self, ref: str, *, owner: str = _ANY) -> None:
+        """Erase one message for good, with every copy that Backscroll made of it. `ref` is as in "ticket-9:m12".
+
+        The conversation carries on with "[erased]" in its place. With `owner`, it must be that owner's message.
+        """
+        _check(lifecycle.forget(self._store, [ref], owner=_given(owner)))
 
     def close(self) -> None:
         """Release the store."""
@@ -138,7 +144,7 @@ class Store:
 
     aconversations, asearch, adelete = on_a_thread(conversations), on_a_thread(search), on_a_thread(delete)
     apin, aunpin, apins, aclose = on_a_thread(pin), on_a_thread(unpin), on_a_thread(pins), on_a_thread(close)
-    aprofile, aassign = on_a_thread(profile), on_a_thread(assign)
+    aprofile, aassign, aforget = on_a_thread(profile), on_a_thread(assign), on_a_thread(forget)
 
     def __enter__(self) -> Self:
         return self
@@ -154,6 +160,13 @@ class Store:
 
     def _listings(self, owner: str) -> list[Listing]:
         return self._store.owned_by(owner) if _given(owner) else self._store.conversations()
+
+
+def _check(outcome: lifecycle.Outcome) -> None:
+    for folder in (*outcome.files_elsewhere, *(folder for each in outcome.removed for folder in each.files_elsewhere)):
+        logger.warning("step files in %s were written by your own function, so they are yours to delete", folder)
+    if outcome.failures:
+        raise StoreError("; ".join(outcome.failures))
 
 
 def _given(owner: str) -> str | None:

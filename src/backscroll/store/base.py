@@ -3,6 +3,7 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -287,19 +288,23 @@ class Database(ABC):
         """Give an owner to all of these conversations, or to none if one has another."""
 
         def give(sql: Sql) -> None:
+            self.unindex(sql, listings)  # Their words are indexed again, among the owner's.
+            query = "UPDATE backscroll_conversations SET owner = COALESCE(owner, ?) WHERE secret = ? RETURNING owner"
             for each in listings:
-                query = "UPDATE backscroll_conversations SET seq = seq WHERE secret = ? RETURNING owner"
-                for (had,) in sql.execute(query, (each.secret,)).fetchall():
-                    if had is None:
-                        self.drop_index(sql, each.key, None)  # Its words are indexed again, among the owner's.
-                        sql.execute(
-                            "UPDATE backscroll_conversations SET owner = ?, indexed = 0, indexed_seq = 0 WHERE id = ?",
-                            (owner, each.key),
-                        )
-                    elif had != owner:
-                        raise InvalidRequestError(f"conversation {each.name!r} belongs to another owner")
+                if any(has != owner for (has,) in sql.execute(query, (owner, each.secret)).fetchall()):
+                    raise InvalidRequestError(f"conversation {each.name!r} belongs to another owner")
 
         self.transact(give)
+
+    def unindex(self, sql: Sql, listings: Iterable[Listing]) -> None:
+        """Take conversations out of the index, which the next search fills again. All of one owner's take one pass."""
+        query = "UPDATE backscroll_conversations SET indexed = 0, indexed_seq = 0 WHERE secret = ? RETURNING id, owner"
+        scopes = defaultdict(list)
+        for each in listings:
+            for key, owner in sql.execute(query, (each.secret,)).fetchall():
+                scopes[scope_of(key, owner)].append(key)
+        for scope, keys in scopes.items():
+            self.full_text.drop(sql, scope, *keys)
 
     def drop_index(self, sql: Sql, key: int, owner: str | None) -> None:
         if sql.execute("SELECT 1 FROM backscroll_entries WHERE id BETWEEN ? AND ? LIMIT 1", rows_of(key)).fetchall():

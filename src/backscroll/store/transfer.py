@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from backscroll.errors import InvalidRequestError, StoreError
-from backscroll.store import owner_pins
+from backscroll.store import owner_pins, profile
 from backscroll.store.base import (
     NOBODY,
     OWNED,
@@ -33,6 +33,7 @@ class Rows(NamedTuple):
     blobs: Sequence[Blob]
     belonging: Belonging = NOBODY
     owner_pins: Sequence[str] = ()
+    profile_rows: Sequence[profile.Row] = ()  # Those that name one of its messages.
 
 
 def rows_of(store: Database, listing: Listing) -> Rows:
@@ -41,12 +42,13 @@ def rows_of(store: Database, listing: Listing) -> Rows:
     with store.reading() as sql:
         query = f"SELECT digest, seq, data FROM backscroll_blobs WHERE {OWNED} AND seq <= ? ORDER BY seq, digest"
         blobs = list(map(Blob._make, sql.execute(query, (listing.secret, listing.seq)).fetchall()))
+        said = [row for row in profile.rows(sql, listing.owner or "") if row.conversation == listing.name]
     if store.find_secret(listing.secret) is None:
         raise DeletedError
     if len(records) != listing.seq:
         raise StoreError(f"conversation {listing.name!r} is damaged: it has {len(records)} of {listing.seq} records")
     belonging, pins = Belonging(listing.owner, listing.parent), owner_pins.read(store, listing.owner)
-    return Rows(listing.name, listing.created, listing.updated, records, blobs, belonging, pins)
+    return Rows(listing.name, listing.created, listing.updated, records, blobs, belonging, pins, said)
 
 
 def add_rows(store: Database, conversations: Sequence[Rows]) -> None:
@@ -65,10 +67,16 @@ def add_rows(store: Database, conversations: Sequence[Rows]) -> None:
                 )
             for pin in rows.owner_pins:
                 owner_pins.add(sql, rows.belonging.owner or "", pin)
+            profile.put(sql, listing.owner or "", [row._replace(conversation=rows.name) for row in rows.profile_rows])
             sql.executemany("INSERT INTO backscroll_blobs VALUES (?, ?, ?, ?)", [(key, *b) for b in rows.blobs])
             sql.executemany(
                 "INSERT INTO backscroll_records VALUES (?, ?, ?, ?, ?, ?, ?)", [(key, *r) for r in rows.records]
             )
+        for owner in {rows.belonging.owner or "" for rows in conversations if rows.profile_rows}:
+            # The store may have a quotation under the same topic already. The newer one stands.
+            kept = profile.rows(sql, owner, "kept")
+            newest = {row.topic: row for row in kept}
+            profile.put(sql, owner, [row._replace(state="replaced") for row in kept if row is not newest[row.topic]])
 
     if conversations:
         store.transact(add)

@@ -19,18 +19,20 @@ from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundErro
 from backscroll.jsonio import Json
 from backscroll.log.names import check_id
 from backscroll.reports.listing import open_branch
+from backscroll.store import profile
 from backscroll.store.base import Belonging, Database, DeletedError, Listing, Record
 from backscroll.store.compression import compress, decompress
 from backscroll.store.sqlite import MEMORY, SqliteStore
 from backscroll.store.transfer import Blob, Rows, add_rows, rows_of
 from backscroll.upkeep.verify import naming_damage, verify
 
-# Version 2 adds the owner, and its records have fields that a reader of version 1 would take for damage.
-FORMAT, VERSION = "backscroll-conversation", 2
+# Version 2 added the owner, and version 3 the profile and erased entries, which an older reader would bring back.
+FORMAT, VERSION = "backscroll-conversation", 3
 MAX_LOG_BYTES = 2**31
 _LAST_TIME = 2**34
 _MALFORMED = (BackscrollError, zstandard.ZstdError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _RECORD_TYPES, _BLOB_TYPES = [int, str, int, str, str, float], [str, int, str]
+_PROFILE_TYPES, _PROFILE_STATES = [str, int, str, float, str], ("kept", "replaced", "withheld")
 
 
 def export_all(
@@ -97,6 +99,7 @@ def _export(store: Database, listing: Listing) -> Json:
     }
     if any(rows.belonging):
         log |= {"owner": rows.belonging.owner, "parent": rows.belonging.parent, "owner_pins": rows.owner_pins}
+        log["profile"] = [[row.topic, row.entry, row.quote, row.time, row.state] for row in rows.profile_rows]
     if len(data := json.dumps(log, separators=(",", ":")).encode()) > MAX_LOG_BYTES:
         raise InvalidRequestError(f"the log of {rows.name!r} is over the limit of {MAX_LOG_BYTES:,} bytes")
     document = {"format": FORMAT, "version": VERSION, **readable}
@@ -166,7 +169,11 @@ def _rows(document: Json) -> Rows:
         if name is not None:
             check_id(name)
     _typed(pins, [str] * len(pins))
-    return Rows(document["id"], log["created"], log["updated"], records, blobs, belonging, pins)
+    listed = (_typed(row, _PROFILE_TYPES) for row in log.get("profile", []))
+    said = [profile.Row(topic, document["id"], *rest) for topic, *rest in listed]
+    if any(row.state not in _PROFILE_STATES or not belonging.owner for row in said):
+        raise ValueError("its profile has no owner, or a line in an unknown state")
+    return Rows(document["id"], log["created"], log["updated"], records, blobs, belonging, pins, said)
 
 
 def _typed(row: list[Any], types: Sequence[type]) -> list[Any]:

@@ -1,20 +1,24 @@
 """Deleting, which happens only here and only when the user asks: by name, by age, by quota, or as temporary.
 
 A conversation's sub-agents go with it. They go first, so that after a failure the same command can be run again.
+What other conversations recalled from it goes last; see `upkeep/erasure.py`.
 """
 
 import contextlib
+import functools
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from backscroll.core.text import one_line
 from backscroll.errors import NotFoundError, StoreError
-from backscroll.store import checkpoints, owner_pins
+from backscroll.store import checkpoints, owner_pins, profile, rewriting
 from backscroll.store.base import ConflictError, Database, Listing
 from backscroll.store.checkpoints import ThreadListing
 from backscroll.store.sql import Sql
+from backscroll.upkeep import erasure
 from backscroll.upkeep.step_files import Mirrored, delete_files, mirrored
 from backscroll.upkeep.subagents import SubAgents
 
@@ -39,13 +43,15 @@ class Removal(NamedTuple):
 
 @dataclass
 class Outcome:
-    """What `remove` or `collect` did, or in a dry run would do."""
+    """What `remove`, `forget` or `collect` did, or in a dry run would do."""
 
     disk_before: int
     disk_after: int = 0
     held: int = 0  # The bytes of what is kept. Step files are counted only by `collect`.
     removed: list[Removal] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)  # The conversations that stay, and from which text was erased.
+    files_elsewhere: list[str] = field(default_factory=list)  # Their step files' folders, if those are out of reach.
     unreachable_bytes: int = 0
     rebuilt: bool = False
 
@@ -98,6 +104,7 @@ def remove_temporary(store: Database, names: Iterable[str]) -> list[str]:
             failure = error
     if gone:
         with contextlib.suppress(StoreError):
+            erasure.erase_copies_of_deleted(store)  # What fails here is left for the next deletion.
             store.tidy()
     if failure:
         raise failure
@@ -114,7 +121,7 @@ def remove(
     outcome, (holdings, subagents) = Outcome(store.disk_bytes()), _holdings(store)
     wanted: list[_Holding] = []
     owned = [] if owner is None else [each.name for each in store.owned_by(owner) if each.name in holdings]
-    if owner is not None and (strange := [name for name in names if name not in owned]):
+    if owner is not None and (strange := sorted({*names} - {*owned})):
         raise NotFoundError(f"that owner has no conversation {one_line(strange[0], 80)!r}, so nothing was removed")
     if owner is not None and not names:
         names = owned
@@ -129,12 +136,22 @@ def remove(
             )
         wanted += family
     kept = {each for same_id in holdings.values() for each in same_id}
+    if not dry_run:
+        _unindex(store, wanted)
     for each in dict.fromkeys(wanted):
         if not kept.isdisjoint(each.subagents):
             outcome.failures.append(f"{each.id!r} is kept, because one of its sub-agents is")
         elif (keep_files or _find_files(store, each, outcome)) and _take(store, each, "asked", outcome, dry_run):
             kept.remove(each)
     return _finish(store, outcome, kept, dry_run, rebuild=False)
+
+
+def forget(store: Database, refs: Sequence[str], *, owner: str | None = None, dry_run: bool = False) -> Outcome:
+    """Erase single messages, named as in "ticket-9:m12". If any is unknown, nothing is erased."""
+    messages, outcome = [erasure.find_message(store, ref, owner) for ref in refs], Outcome(store.disk_bytes())
+    if not dry_run:
+        _note(outcome, erasure.forget(store, messages))
+    return _finish(store, outcome, [_Holding("", stored=sum(store.sizes().values()))], dry_run, rebuild=False)
 
 
 def collect(
@@ -153,27 +170,34 @@ def collect(
     kept, removable = set(everything), {each for each in everything if _find_files(store, each, outcome)}
     # A parent that is as old as its sub-agent comes first, so that they go together.
     oldest_first = sorted(removable, key=lambda each: (each.last_used, each.id))
-    held = sum(each.bytes for each in kept) - outcome.unreachable_bytes * dry_run
 
-    def take(holding: _Holding, reason: str) -> None:
-        nonlocal held
-        for each in (*holding.subagents, holding):
-            if each not in kept or (reason == "temporary" and not each.is_temporary):
-                continue
-            if each not in removable or not _take(store, each, reason, outcome, dry_run):
-                removable.discard(each)  # It is not tried, nor reported, a second time.
-                return
-            kept.remove(each)
-            held -= each.bytes
+    def go_through(kept: set[_Holding], removable: set[_Holding], delete: Callable[[_Holding, str], bool]) -> None:
+        held = sum(each.bytes for each in kept) - outcome.unreachable_bytes * dry_run
 
-    for each in oldest_first:
-        if older_than is not None and now - each.last_used >= older_than:
-            take(each, "age")
-        elif each.is_temporary and now - each.last_used >= ABANDONED_AFTER:
-            take(each, "temporary")
-    for each in oldest_first:
-        if max_bytes is not None and held > max_bytes and now - each.last_used >= min_idle:
-            take(each, "quota")
+        def take(holding: _Holding, reason: str) -> None:
+            nonlocal held
+            for each in (*holding.subagents, holding):
+                if each not in kept or (reason == "temporary" and not each.is_temporary):
+                    continue
+                if each not in removable or not delete(each, reason):
+                    removable.discard(each)  # It is not tried, nor reported, a second time.
+                    return
+                kept.remove(each)
+                held -= each.bytes
+
+        for each in oldest_first:
+            if older_than is not None and now - each.last_used >= older_than:
+                take(each, "age")
+            elif each.is_temporary and now - each.last_used >= ABANDONED_AFTER:
+                take(each, "temporary")
+        for each in oldest_first:
+            if max_bytes is not None and held > max_bytes and now - each.last_used >= min_idle:
+                take(each, "quota")
+
+    if not dry_run:
+        go_through(staying := set(kept), set(removable), lambda *_: True)
+        _unindex(store, kept - staying)
+    go_through(kept, removable, lambda each, reason: _take(store, each, reason, outcome, dry_run))
     if not dry_run:
         store.sweep()
     return _finish(store, outcome, kept, dry_run, rebuild=rebuild)
@@ -195,6 +219,16 @@ def _holdings(store: Database) -> tuple[dict[str, list[_Holding]], SubAgents]:
         for holding in same_id:
             holding.subagents = children
     return holdings, subagents
+
+
+def _unindex(store: Database, holdings: Iterable[_Holding]) -> None:
+    """Taking one conversation out of the index reads all of its owner's words, so many go at once and beforehand."""
+    by_owner = defaultdict(list)
+    for listing in (each.conversation for each in holdings if each.conversation and each.conversation.owner):
+        by_owner[listing.owner].append(listing)
+    for listings in by_owner.values():
+        with contextlib.suppress(StoreError):  # Each deletion then does its own part.
+            store.transact(functools.partial(store.unindex, listings=listings))
 
 
 def _find_files(store: Database, holding: _Holding, outcome: Outcome) -> bool:
@@ -230,6 +264,9 @@ def _delete(store: Database, holding: _Holding, *, only_if_idle: bool = False) -
             checkpoints.drop_thread(sql, thread.id)
         elif thread and not checkpoints.drop_thread(sql, thread.id, thread.updated):
             raise ConflictError
+        if conversation:
+            profile.remove_source(sql, conversation.name)
+            rewriting.note_deleted(sql, conversation)
         delete_files(holding.files)
 
     try:
@@ -242,11 +279,21 @@ def _delete(store: Database, holding: _Holding, *, only_if_idle: bool = False) -
     return True
 
 
+def _note(outcome: Outcome, done: erasure.Erasure) -> None:
+    outcome.changed += done.changed
+    outcome.files_elsewhere += done.files_elsewhere
+    outcome.failures += done.failures
+
+
 def _finish(store: Database, outcome: Outcome, kept: Collection[_Holding], dry_run: bool, *, rebuild: bool) -> Outcome:
     outcome.held = sum(each.bytes for each in kept) - outcome.unreachable_bytes * dry_run
     if not dry_run:
         is_quick = sum(each.stored for each in kept) <= REBUILD_UP_TO
-        deleted = bool(outcome.removed or outcome.unreachable_bytes)
+        try:
+            _note(outcome, erasure.erase_copies_of_deleted(store))
+        except StoreError as error:
+            outcome.failures.append(f"other conversations may hold copies until `backscroll gc` is run: {error}")
+        deleted = bool(outcome.removed or outcome.changed or outcome.unreachable_bytes)
         try:
             outcome.rebuilt = store.reclaim(rebuild=rebuild or (deleted and is_quick))
         except StoreError as error:

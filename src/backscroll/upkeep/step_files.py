@@ -4,10 +4,12 @@ import contextlib
 import json
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
 from backscroll import jsonio
+from backscroll.core.entries import REF
 from backscroll.disk import PARTIAL_PREFIX
 from backscroll.errors import StoreError
 from backscroll.store.base import OWNED, Database, Listing
@@ -21,7 +23,8 @@ class Mirrored(NamedTuple):
     elsewhere: list[str]  # Folders that the caller's own function wrote to, which only the caller can reach.
 
 
-def mirrored(store: Database, listing: Listing) -> Mirrored:
+def mirrored(store: Database, listing: Listing, entries: Collection[int] | None = None) -> Mirrored:
+    """All of a conversation's, or those that hold any of these entries."""
     # Not read through the log, so that a damaged conversation can still be removed.
     with store.reading() as sql:
         query = f"SELECT body FROM backscroll_records WHERE {OWNED} AND kind = 'mirror' ORDER BY seq"
@@ -32,7 +35,7 @@ def mirrored(store: Database, listing: Listing) -> Mirrored:
             folder, is_local = jsonio.loads(body)
             if not is_local:
                 found.elsewhere.append(str(folder))
-            elif files := _written(Path(folder), listing.name):
+            elif files := _written(Path(folder), listing.name, entries):
                 found.files.update(files)
                 found.folders.append(Path(folder))
     return found
@@ -49,7 +52,7 @@ def delete_files(found: Mirrored) -> None:
             folder.rmdir()
 
 
-def _written(folder: Path, conversation: str) -> dict[Path, int]:
+def _written(folder: Path, conversation: str, entries: Collection[int] | None) -> dict[Path, int]:
     """In the order to delete them: a step's JSON file is the proof that its text files are ours, so it goes last."""
     try:
         sizes = {}
@@ -59,7 +62,7 @@ def _written(folder: Path, conversation: str) -> dict[Path, int]:
                     sizes[each.name] = each.stat().st_size
         names = []
         for name in sizes:
-            if _STEP_FILE.fullmatch(name) and _is_step_of(folder / name, conversation):
+            if _STEP_FILE.fullmatch(name) and _is_step_of(folder / name, conversation, entries):
                 stem = name.removesuffix(".json")
                 names += [f"{stem}.txt", f"{stem}.input.txt", name]
     except (FileNotFoundError, NotADirectoryError):
@@ -70,9 +73,11 @@ def _written(folder: Path, conversation: str) -> dict[Path, int]:
     return {folder / name: sizes[name] for name in (*partial, *names) if name in sizes}
 
 
-def _is_step_of(path: Path, conversation: str) -> bool:
+def _is_step_of(path: Path, conversation: str, entries: Collection[int] | None) -> bool:
     try:
         step = json.loads(path.read_bytes())
     except (ValueError, RecursionError, FileNotFoundError):
         return False
-    return isinstance(step, dict) and step.get("conversation_id") == conversation and "refs" in step
+    if not (isinstance(step, dict) and step.get("conversation_id") == conversation and "refs" in step):
+        return False
+    return entries is None or any(int(number) in entries for number, _ in REF.findall(str(step["refs"])))

@@ -13,6 +13,7 @@ from backscroll.log.branch import Branch
 from backscroll.log.log import Batch
 from backscroll.log.records import SummaryNote, to_list
 from backscroll.log.redaction import redact_value
+from backscroll.log.tree import Tree
 from backscroll.summary.writer import Job, Written
 from backscroll.telemetry.events import warning
 
@@ -59,10 +60,10 @@ class Summaries:
 
     def _run(self, job: Job) -> None:
         assert self._writer is not None
-        secret, done = job.branch.log.secret, job.branch.summarised
+        tree, done = job.branch.log.tree, job.branch.summarised
         try:
             for written in self._writer.write(job):
-                if self._journal.closed or not self._record(job, written, secret, done):
+                if self._journal.closed or not self._record(job, written, tree, done):
                     return
                 done = written.last
         except Exception as error:
@@ -77,14 +78,14 @@ class Summaries:
                 )
             self._monitor.trouble(job.branch.tip, *events)
 
-    def _record(self, job: Job, written: Written, secret: str | None, done: int) -> bool:
+    def _record(self, job: Job, written: Written, tree: Tree, done: int) -> bool:
         assert self._writer is not None
         note = SummaryNote(written.first, self._writer.model, written.input_tokens, written.output_tokens)
         log = self._journal.log
 
         def add(batch: Batch) -> int:
-            # The first writer wins, and a deleted conversation stays deleted.
-            if log.secret != secret or job.branch.summarised != done:
+            # The first writer wins, and what was deleted or erased meanwhile stays so: the log then has a new tree.
+            if log.tree is not tree or job.branch.summarised != done:
                 return 0
             text = redact_value(written.text, self._config.redact)
             batch.add("summary", written.last, to_list(note), batch.blob(text))

@@ -1,0 +1,212 @@
+"""Works out what one conversation's log must lose when some text is erased, here or elsewhere. It writes nothing.
+
+Whatever Backscroll copies from a message carries that message's reference: a recalled passage, a line of the profile,
+the answer of one of our tools. So copies are found by reference, whichever release stored them. The exception is what
+a conversation distils from its own entries. That cannot be traced line by line, so it goes whole, and the next step
+writes it again from what is left.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from backscroll import jsonio
+from backscroll.core.entries import Entry
+from backscroll.core.rounds import Exchange, rounds_of
+from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS, QUERY
+from backscroll.jsonio import Json
+from backscroll.log import items
+from backscroll.log.log import Log
+from backscroll.log.records import encode_header, header_of, summary_note_of
+from backscroll.log.stand_ins import ERASED, without_anything, without_parts
+from backscroll.store.base import Record
+from backscroll.wire import WIRES
+from backscroll.wire.identity import digest_of
+
+_QUOTING_TOOLS = (*LOOKUPS, QUERY, *MEMORY_TOOLS)
+_NAMES_A_TOOL = re.compile("|".join(_QUOTING_TOOLS).encode())
+_OUR_ANSWER = re.compile(r".{0,200}?\[(?:history|memory) ", re.DOTALL)  # An MCP client may have wrapped it.
+_REFERENCE = re.compile(r"\b([ms])(\d{1,9})\b(?:\.\d+)?(?:\s*(?:[-–]|\.\.|to)\s*m?(\d{1,9}))?")
+_BEFORE_AN_ID = re.compile(r"(?<![\w/.:@-])|(?<=\\n)")
+# The keys of a stored view that hold nothing from the history, or that are dealt with one by one.
+_VIEW_KEYS_KEPT = frozenset(
+    "folded standing tools thinking_stale thinking_carried thinking_unbound recall board requests_met "  # noqa: SIM905
+    "compactions settled front edits notes".split()
+)
+
+
+@dataclass
+class Lost:
+    """What was erased from one conversation."""
+
+    everything: bool = False
+    entries: set[int] = field(default_factory=set)
+    summaries: set[int] = field(default_factory=set)
+
+    def covers(self, kind: str, first: int, last: int) -> bool:
+        return self.everything or any(first <= n <= last for n in (self.entries if kind == "m" else self.summaries))
+
+
+class Cleaning:
+    """The rows of one log as they must become."""
+
+    def __init__(self, log: Log, elsewhere: Mapping[str, Lost], forgotten: Collection[bytes] = ()) -> None:
+        """`elsewhere` is by conversation, and `forgotten` has the digests of the messages to erase here."""
+        self._log, self._elsewhere, self._forgotten = log, elsewhere, forgotten
+        self._id_lengths = {*map(len, elsewhere), len(log.name)}
+        self._stored = [each for each in log.records() if each.seq <= log.seq]
+        self._entries = [each for each in self._stored if each.kind == "entry"]
+        self._left: dict[bytes, Json] = {}  # What is left of each changed item, by the identities that it has had.
+        self._forgotten_words: list[str] = []
+        self._media: set[bytes] = set()
+        self.lost = Lost()
+        self.records: dict[int, Record] = {}
+        self.blobs: dict[bytes, tuple[int, bytes]] = {}
+        self._clean_history()
+        cleaners = {"view": self._view, "board": self._board, "hidden": self._hidden}
+        for record in self._stored:
+            if clean := cleaners.get(record.kind):
+                value = log.blob(record.digest)
+                if (cleaned := clean(record, value)) != value:
+                    self._replace_blob(record, cleaned)
+
+    @property
+    def unused(self) -> set[bytes]:
+        """The blobs that nothing refers to any more."""
+        media = self._media - self.blobs.keys()
+        for number, data in self._log.raw(range(1, len(self._entries) + 1)) if media else ():
+            if number not in self.lost.entries:
+                media = {digest for digest in media if digest.hex().encode() not in data}
+        used = {self.records.get(each.seq, each).digest for each in self._stored}
+        return media | ({each.digest for each in self._stored} - used)
+
+    def _clean_history(self) -> None:
+        """In the order of the log, since a look-up may quote an earlier one, or a summary of it."""
+        log, tree = self._log, self._log.tree
+        turns = [number for number in range(1, len(tree) + 1) if tree.role(number) == "model"]
+        asking = {number for number, data in log.raw(turns) if _NAMES_A_TOOL.search(data)}
+        number = 0
+        for record in self._stored:
+            if record.kind == "summary":
+                if self.lost.covers("m", summary_note_of(record).first, record.anchor):
+                    self.lost.summaries.add(log.summary_records.index(record) + 1)
+                    self._replace_blob(record, ERASED)
+            elif record.kind == "entry":
+                number += 1
+                if record.digest in self._forgotten:
+                    entry = self._entry(number)
+                    self._forgotten_words.append(_words(entry.text))
+                    self._replace_entry(number, without_anything(entry, WIRES[tree.wire(number)]))
+                elif asking and not asking.isdisjoint(round_ := self._round_up_to(number)):
+                    for at, left in self._without_copies(list(map(self._entry, round_)), tree.wire(number)):
+                        self._replace_entry(round_[at], left)
+
+    def _round_up_to(self, number: int) -> list[int]:
+        tree, found = self._log.tree, []
+        for role in ("tool", "model"):
+            while tree.role(number) == role:
+                found.append(number)
+                number = tree.parents[number]
+        return found[::-1]
+
+    def _entry(self, number: int) -> Entry:
+        """With what has been erased from it so far."""
+        tree = self._log.tree
+        if (left := self._left.get(tree.digest(number))) is None:
+            return next(self._log.entries([number], media=True))
+        entry = items.unpack([left], {}, tree.wire(number), tree.role(number))
+        entry.number = number
+        return entry
+
+    def _without_copies(self, entries: Sequence[Entry], wire: str) -> Iterator[tuple[int, Json]]:
+        """The index and the new item of each entry that holds a call to our tools, or its answer, with erased text."""
+        copies = [each for each in rounds_of(entries).exchanges if self._is_copy(each)]
+        parts = [part_ref for each in copies for part_ref in (each.call, each.result) if part_ref]
+        for at, entry in enumerate(entries):
+            if indexes := [each.at for each in parts if each.entry is entry]:
+                yield at, without_parts(entry, WIRES[wire], indexes)
+
+    def _is_copy(self, exchange: Exchange) -> bool:
+        if not (exchange.call and exchange.name.endswith(_QUOTING_TOOLS)):
+            return False
+        answer, arguments = exchange.result.part.text if exchange.result else "", jsonio.parse(exchange.input)
+        if _OUR_ANSWER.match(answer):
+            return self._cites(answer) or self._cites(exchange.input)
+        # A quotation that the profile did not take has no reference.
+        quote = _words(str(arguments.get("quote") or "")) if isinstance(arguments, dict) else ""
+        return bool(quote) and any(quote in words for words in self._forgotten_words)
+
+    def _cites(self, text: str) -> bool:
+        """Whether a text has a reference to something that was erased."""
+        for found in _REFERENCE.finditer(text):
+            colon, span = found.start() - 1, (found[1], int(found[2]), int(found[3] or found[2]))
+            names = [self._log.name]
+            if colon > 0 and text[colon] == ":":
+                starts = (colon - length for length in self._id_lengths if length <= colon)
+                names = [text[start:colon] for start in starts if _BEFORE_AN_ID.match(text, start)]
+            losses = (self.lost if name == self._log.name else self._elsewhere.get(name) for name in names)
+            if any(lost and lost.covers(*span) for lost in losses):
+                return True
+        return False
+
+    def _replace_entry(self, number: int, left: Json) -> None:
+        """Entries that are alike share a blob, so all of them change."""
+        log, digest, wire = self._log, self._log.tree.digest(number), WIRES[self._log.tree.wire(number)]
+        self._media.update(items.media_digests(log.blob(digest)))
+        blobs = items.pack(wire.parse(left, "an erased item"), digest, wire)
+        self.blobs |= {name: (self._entries[number - 1].seq, data) for name, data in blobs.items()}
+        for twin, record in enumerate(self._entries, 1):
+            if record.digest == digest:
+                header = header_of(record)
+                self._left[digest] = self._left[bytes.fromhex(header.erased)] = left
+                header = header._replace(erased=wire.identity(left).hex())
+                self.records[record.seq] = record._replace(body=jsonio.dumps(encode_header(header)))
+                self.lost.entries.add(twin)
+
+    def _replace_blob(self, record: Record, value: object) -> None:
+        digest = digest_of(data := jsonio.dumps(value))
+        self.blobs.setdefault(digest, (record.seq, data))
+        self.records[record.seq] = record._replace(digest=digest)
+
+    def _view(self, record: Record, stored: Json) -> Json:
+        changes = dict(stored["changes"])
+        has_read_it = self.lost.covers("m", 0, record.anchor)
+        if has_read_it:
+            changes = {key: value for key, value in changes.items() if key in _VIEW_KEYS_KEPT}
+            changes["edits"] = [edit for edit in changes["edits"] if edit[0] not in self.lost.entries]
+        if front := changes.get("front"):
+            changes["front"] = [_blank(each) if has_read_it or self._cites(each[1]) else each for each in front]
+        changes["notes"] = [
+            _blank(note) if self._cites(" ".join([note[1], *(note[3:] or [[]])[0]])) else note
+            for note in changes["notes"]
+        ]
+        if changes != stored["changes"]:
+            changes["recall"] = ERASED  # No request has this, so the stubs and the front are worded again.
+        return stored | {"changes": changes}
+
+    def _board(self, record: Record, stored: Json) -> Json:
+        if not (profile := stored.get("profile")):
+            return stored
+        return stored | {"profile": [row for row in profile if not self._cites(row[2])]}
+
+    def _hidden(self, record: Record, stored: list[list[Json] | None]) -> list[list[Json] | None]:
+        """Its items become entries only with the next request, and must then still be taken for the same ones."""
+        wire, cleaned = WIRES[self._log.tree.wire(record.anchor)], list(stored)
+        for place, listed in enumerate(stored[:2]):
+            if listed:
+                left = [self._left.get(wire.identity(wire.unmark(item)[0]), item) for item in listed]
+                entries = [wire.parse(item, "a hidden item") for item in left]
+                for number, entry in enumerate(entries, 1):
+                    entry.number = number
+                changed = dict(self._without_copies(entries, wire.name))
+                cleaned[place] = [changed.get(at, item) for at, item in enumerate(left)]
+        return cleaned
+
+
+def _blank(row: list[object]) -> list[object]:
+    """A section of the front or a note, without its text."""
+    return [row[0], ERASED, 4]
+
+
+def _words(text: str) -> str:
+    return " ".join(text.casefold().split())
