@@ -11,12 +11,14 @@ from typing import NamedTuple
 from unittest import mock
 
 import typer
+import zstandard
 
 from backscroll import Conversation
 from backscroll.cli.main import app
 from backscroll.errors import BackscrollError
 from backscroll.store import open_store
 from backscroll.store.base import Record
+from backscroll.store.compression import decompress
 from kit.histories import Agent
 
 _COMMAND = typer.main.get_command(app)
@@ -85,3 +87,19 @@ def run(location, name, rounds=1, result=None, **options):
         agent = Agent(chat, window=5_000).work(rounds, result)
         agent.send()
     return agent
+
+
+def everything_in(location):
+    """All that a store holds: each value of each table, each blob unpacked, and on SQLite the bytes of its files."""
+    with opened(location) as store, store.reading() as sql:
+        listing = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql NOT LIKE '%VIRTUAL%'"
+        if not location.endswith(".db"):
+            listing = "SELECT tablename::text FROM pg_tables WHERE schemaname = current_schema()"
+        tables = [name for (name,) in sql.execute(listing).fetchall()]
+        values = [value for name in tables for row in sql.execute(f"SELECT * FROM {name}").fetchall() for value in row]
+        found = [value if isinstance(value, bytes) else str(value).encode() for value in values]
+        found += [decompress(value) for value in found if value.startswith(zstandard.FRAME_HEADER)]
+        if location.endswith(".db"):
+            # In another process, since closing a file here would drop this one's locks on it.
+            found.append(subprocess.check_output(["cat", *Path(location).parent.glob(Path(location).name + "*")]))
+    return b"\n".join(found).decode(errors="replace")

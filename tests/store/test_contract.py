@@ -190,3 +190,16 @@ def test_a_new_handle_at_every_step_sends_what_one_in_memory_sends(any_store, wi
         assert run(new_handle) == run(lambda: single)
     for handle in handles:
         handle.close()
+
+
+def test_a_file_that_was_made_empty_beforehand_becomes_private(tmp_path):
+    (path := tmp_path / "made.db").touch(0o644)
+    with opened(path) as store:
+        store.append("a", None, [record(1)], {})
+        assert {each.stat().st_mode & 0o777 for each in tmp_path.glob("made.db*")} == {0o600}
+
+
+def test_a_sqlite_that_is_too_old_is_named(store, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 31, 1))
+    with pytest.raises(StoreError, match=r"needs SQLite 3\.35 or later"):
+        open_store(store)

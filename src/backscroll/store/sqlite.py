@@ -165,14 +165,17 @@ class SqliteStore(Database):
 
 
 @functools.cache
+def _has_search() -> bool:
+    with closing(sqlite3.connect(MEMORY)) as connection:
+        return ("ENABLE_FTS5",) in connection.execute("PRAGMA compile_options").fetchall()
+
+
 def _check_library() -> None:
     """Python uses the system's SQLite, and its own errors would not say that this is too old."""
-    with closing(sqlite3.connect(MEMORY)) as connection:
-        has_search = ("ENABLE_FTS5",) in connection.execute("PRAGMA compile_options").fetchall()
-    if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not has_search:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not _has_search():
         raise StoreError(
             f"Backscroll needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later with FTS5, and this Python has "
-            f"{sqlite3.sqlite_version}{'' if has_search else ' without it'}; use a Python that brings a newer one, as "
+            f"{sqlite3.sqlite_version}{'' if _has_search() else ' without it'}; use a Python that brings a newer one, as "
             "uv's and conda's do"
         )
 

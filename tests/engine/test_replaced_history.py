@@ -1,0 +1,62 @@
+"""A new history under a known id: what it inherits, and that it never takes the place of one that is held."""
+
+import pytest
+
+from backscroll import InvalidRequestError
+from kit import histories as h
+from kit.histories import Agent
+
+STOCK = "Is there anything else that I can help you with today? I am always happy to assist."
+LAST = "Please move the delivery of the blue kettle to Thursday, and leave it with my neighbour."
+SUMMARY = "The user is refactoring the billing module, and three files have been read so far."
+
+
+def said(*texts):
+    return [h.user(text) if at % 2 == 0 else h.reply("chat", text) for at, text in enumerate(texts)]
+
+
+@pytest.mark.parametrize(
+    ("new", "inherits"),
+    [
+        (lambda old: [h.user("Summary."), *old[3:5]], True),
+        (lambda old: [old[0], *old[3:]], True),
+        (lambda old: said(f"Earlier things happened. The last request was: {LAST}"), True),
+        (lambda old: said(f"What happened before:\n{SUMMARY}"), True),
+        (lambda old: said("This session is being continued from a previous conversation."), True),
+        (lambda old: said("I am Bob.", "Hello.", "Give me a summary of the conversation so far."), False),
+        (lambda old: said("Summary of the work so far."), False),
+        (lambda old: said("I am Bob.", STOCK, "Thanks."), False),
+    ],
+    ids=["round", "opening and tail", "quotation", "answer", "program", "stranger", "wording", "stock answer"],
+)
+def test_a_new_history_inherits_only_on_evidence_of_a_compaction(open_chat, events, new, inherits):
+    agent = Agent(open_chat(), task="My PIN is 4417.").work(2).hear(LAST, after=STOCK)
+    agent.hear("Sum it up.").hear("Thanks.", after=SUMMARY).send()
+    agent.chat.state["card"] = "5500"
+    agent.items = new(agent.items)
+    agent.send()
+    assert ("4417" in agent.text, "5500" in agent.text) == (inherits, inherits)
+    assert ("4417" in agent.chat.run_tool("history_search", {"query": "PIN is"})) == inherits
+    assert bool(events.of("history.unrelated")) != inherits
+
+
+def test_a_request_cannot_replace_a_held_history(open_chat):
+    chat, held = open_chat(), said("One?", "1", "Two?", STOCK * 4)
+    chat.add(*held)
+    for items in (said("And tomorrow?"), held[:1], [held[-1], h.user("And tomorrow?")]):
+        with pytest.raises(InvalidRequestError, match=r"would replace it.*add\(\)"):
+            chat.prepare(h.request("chat", items))
+        assert chat.history() == held
+    for items in ([*held, h.user("Three?")], [*held[:2], h.user("An edit.")]):
+        assert chat.prepare({"messages": items})["messages"] == chat.history() == items
+
+
+@pytest.mark.parametrize("other", ["anthropic", "responses", "ollama", "gemini", "bedrock"])
+def test_a_held_history_goes_out_in_another_format_only_if_it_is_valid_there(open_chat, other):
+    open_chat(wire="chat").add(*said("One?", "1", "Two?"))
+    chat, request = open_chat(wire=other), {"model": "scripted"}
+    if other not in ("gemini", "bedrock"):
+        assert "Two?" in str(chat.prepare(request))
+        open_chat(wire="chat").add(*h.round_("chat", 1))
+    with pytest.raises(InvalidRequestError, match=f"in the chat format, and this request is in the {other} format"):
+        chat.prepare(request)
