@@ -132,6 +132,7 @@ def test_what_is_left_of_any_item_is_valid(name):
         turn[0] |= {"content": TOLD, "reasoning_content": TOLD}
     items = [h.user([text, h.image(base, picture)]), *turn, *h.results(base, ("a", TOLD), ("b", TOLD))]
     request, wire = h.request(base, [*items, h.reply(base, TOLD), h.user(TOLD)]), WIRES[name]
+    request["tools"] = [WIRES[base].tool("open", "Opens.", {"type": "object"})]
     request = request if base == name else other_formats.translated(name, request)
     before = [wire.parse(item, "item") for item in request[wire.key]]
     request[wire.key] = [without_anything(entry, wire) for entry in before]

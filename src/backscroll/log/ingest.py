@@ -180,14 +180,12 @@ def _at_fork(header: Header, log: Log, arrival: Arrival, digests: list[bytes], *
         return header._replace(pinned=tree.pins[head])
     if len(old) > 1 and digests[1:2] == old[1:2] and tree.role(line[1]) == "model":
         return header
-    shares_work = tree.has_model_turn(parent)
     had_work = tree.has_model_turn(head)
-    # A new first reply is a retry, unless the shared opening is how this client starts a compacted history.
-    retries = parent and header.role == "model" and not any(number in tree.inherits for number in tree.path(parent))
-    if may_inherit and had_work and not shares_work and not retries:
+    if may_inherit and had_work and not tree.has_model_turn(parent):
         if carries_on(arrival.match, log):
             return header._replace(inherits=head, pinned=tree.pins[head])
-        arrival.warnings.append(_UNRELATED)
+        if not (parent and header.role == "model"):  # A new first reply is only a retry.
+            arrival.warnings.append(_UNRELATED)
     return header if had_work else header._replace(pinned=tree.pins[head])
 
 

@@ -175,8 +175,8 @@ def _check_library() -> None:
     if sqlite3.sqlite_version_info < _OLDEST_SQLITE or not _has_search():
         raise StoreError(
             f"Backscroll needs SQLite {'.'.join(map(str, _OLDEST_SQLITE))} or later with FTS5, and this Python has "
-            f"{sqlite3.sqlite_version}{'' if _has_search() else ' without it'}; use a Python that brings a newer one, as "
-            "uv's and conda's do"
+            f"{sqlite3.sqlite_version}{'' if _has_search() else ' without it'}; use a Python that brings "
+            "a newer one, as uv's and conda's do"
         )
 
 
