@@ -35,7 +35,7 @@ def test_the_model_finds_and_reads_only_its_owners_conversations(people, mode):
     search = {"name": "history_search", "query": "locker", "mode": mode}
     assert "no matches" in tool(people, "a2", "ann", **search)
     (line,) = tool(people, "a2", "ann", **search, scope="owner").splitlines()[1:]
-    assert re.fullmatch(r"a1:m1 \(user\) line 1, offset 3: My locker code is 4711. \[\d{4}-\d\d-\d\d\]", line)
+    assert re.fullmatch(r"a1:m1 \(user\) line 1, offset 3: My locker code is 4711. \[\d{4}-\d\d-\d\d UTC\]", line)
     assert tool(people, "a2", "ann", "history_read", ref="a1:m1").endswith("4711.")
     assert tool(people, "n2", None, **search, scope="owner").endswith("no matches]")
 

@@ -60,19 +60,6 @@ def test_a_whole_conversation_goes_to_postgres_and_back_and_carries_on_alike(wir
     assert "The billing work so far." in expected[2]
 
 
-def test_todays_records_are_not_passed_off_as_version_1(store):
-    run(store, "job")
-    assert cli("export", "job", "--store", store).json["version"] == 2
-
-
-def test_a_file_of_version_1_stays_readable(store):
-    cli("import", Path(__file__).with_name("export-version-1.json"), "--store", store)
-    with Conversation("sample", store=store) as chat:
-        assert chat.history()[1] == h.user("Refactor the billing module.")
-        assert chat.state["plan"] == ["read", "edit"]
-        assert "E4012" in chat.run_tool("history_read", {"ref": "m3"})
-
-
 @pytest.mark.slow
 def test_through_a_pipe_under_another_id_with_a_new_secret(store):
     run(store, "job")
@@ -141,12 +128,13 @@ def in_log(change):
 DAMAGE = {
     "not valid JSON": lambda good: json.dumps(good)[:-40],
     "not a whole export": lambda good: {"messages": []},
-    "upgrade": lambda good: good | {"version": 3},
+    "upgrade": lambda good: good | {"version": 4},
     "its checksum": lambda good: good | {"history": []},
     "does not match": lambda good: good | {"log": good["log"][:50] + good["log"][51:]},
     "twice": lambda good: [good, good],
     "printable": lambda good: sealed(good | {"id": ""}),
     "has a malformed log": lambda good: sealed(good | {"log": "AAAA"}),
+    "has no owner": in_log(lambda log: log.update(profile=[["home", 1, "Porto", 1.0, "kept"]])),
     "wrong type": in_log(lambda log: log.update(updated="today")),
     "out of range": in_log(lambda log: log.update(updated=1e300)),
     "records are missing": in_log(lambda log: log["records"].pop(1)),

@@ -63,6 +63,7 @@ class Store:
     ) -> None:
         config = configure(Options(store=store, embedder=embedder, settings=settings))
         self._store, self._embedder = open_store(config.settings.store), config.embedder
+        self._timezone = config.timezone
 
     def conversations(self, *, owner: str = _ANY) -> list[StoredConversation]:
         """One owner's conversations, or everyone's. The most recently written comes first."""
@@ -84,8 +85,9 @@ class Store:
         """Search one owner's conversations, or everyone's. `mode` may also be "literal" or "regex"."""
         if type(limit) is not int or limit < 1:
             raise InvalidRequestError("limit must be a whole number of at least 1")
-        scope = Scope(self._store, self._listings(owner), embedder=self._embedder)
-        page = search(scope, Query(query, mode, limit, 0, dates.bound(since, "since"), dates.bound(until, "until")))
+        scope = Scope(self._store, self._listings(owner), embedder=self._embedder, timezone=self._timezone)
+        period = dates.bound(since, "since", self._timezone), dates.bound(until, "until", self._timezone)
+        page = search(scope, Query(query, mode, limit, 0, *period))
         for name, cause in scope.damaged.items():
             logger.warning("conversation %r could not be searched: %s", name, cause)
         return [SearchHit(each.conversation, each.ref, _moment(each.time), each.excerpt) for each in page.hits]

@@ -38,7 +38,7 @@ def add(
         raise StoreError(f"conversation {session.name!r} is closed")
     if is_found_by_content(session.name):
         raise InvalidRequestError("this conversation has no id, so others may share it; give it one to add to it")
-    time = dates.bound(at, "at")
+    time = dates.bound(at, "at", session.config.timezone)
     if time is not None and not 0 < time < _LAST_TIME:
         raise InvalidRequestError("at must be between the years 1970 and 2500")
     if not (items := [item for each in given for item in _items_in(each)]):
