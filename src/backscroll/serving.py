@@ -111,8 +111,11 @@ def is_authorised(headers: Headers, token: str | None) -> bool:
     return is_same and scheme.lower() == "bearer"
 
 
-def server_for(app: ASGIApp) -> uvicorn.Server:
-    """A server that adds no header and logs no request, since a URL may hold a credential or a search."""
+def server_for(app: ASGIApp, patience: int = _STOP_SECONDS) -> uvicorn.Server:
+    """A server that adds no header and logs no request, since a URL may hold a credential or a search.
+
+    When it stops, the calls in progress have `patience` seconds to end.
+    """
     config = uvicorn.Config(
         app,
         lifespan="on",
@@ -124,7 +127,7 @@ def server_for(app: ASGIApp) -> uvicorn.Server:
         proxy_headers=False,
         backlog=_BACKLOG,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_STOP_SECONDS,
+        timeout_graceful_shutdown=patience,
     )
     return uvicorn.Server(config)
 
@@ -133,15 +136,20 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serve as the process's whole job until a signal comes, and then let the calls in progress finish."""
     server = server_for(app)
     _allow_many_connections()
+    prepare_process()
+    # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    server.run([listener])
+
+
+def prepare_process() -> None:
+    """Tune a process that does little else than serve."""
     # A reply is left unfinished on purpose when its upstream breaks off, which has its own warning.
     logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing response" not in str(record.msg))
     # Streams get their turn sooner while a thread fits a large request.
     sys.setswitchinterval(0.001)
     gc.freeze()  # A full collection stops every stream, so it skips the modules that are loaded by now.
-    # uvicorn raises the signal again once it has stopped, and a stop that was asked for is no failure.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, server.handle_exit)
-    server.run([listener])
 
 
 def _allow_many_connections() -> None:

@@ -117,7 +117,7 @@ def test_oversized_bodies_are_refused_however_they_come(serve, upstream, wire):
 
 def test_an_oversized_body_is_refused_before_it_is_sent(serve, upstream):
     with socket.create_connection(("127.0.0.1", serve(upstream).base_url.port), PATIENCE) as client:
-        client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: proxy\r\ncontent-length: 999999999\r\n\r\n")
+        client.sendall(b"POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-length: 999999999\r\n\r\n")
         assert client.recv(100).startswith(b"HTTP/1.1 413")
 
 

@@ -29,7 +29,10 @@ for module in pkgutil.iter_modules(cli.__path__):
         for name, command in getattr(importlib.import_module(f"{cli.__name__}.{module.name}"), "COMMANDS", {}).items():
             # Left to itself, the list of commands cuts each sentence short.
             short_help = (command.__doc__ or "").partition(". ")[0].rstrip(".") + "."
-            app.command(name, short_help=short_help)(for_typer(command))
+            # All that follows the name of the command that `run` runs is that command's own.
+            app.command(name, short_help=short_help, context_settings={"allow_interspersed_args": name != "run"})(
+                for_typer(command)
+            )
 
 
 def _say_version(asked: bool) -> None:

@@ -9,6 +9,7 @@ from backscroll.engine.call.own_tools import has_client_tools
 from backscroll.engine.state.open_log import OpenLog
 from backscroll.errors import StoreError
 from backscroll.log.branch import request_of
+from backscroll.log.carrying_on import carries_on
 from backscroll.log.ingest import leaves_line
 from backscroll.log.opening import with_changing_opening_apart
 from backscroll.wire.request import Request
@@ -42,9 +43,9 @@ class Comparison:
         return self._log.tree.has_model_turn(self._log.head)
 
     @property
-    def was_continued(self) -> bool:
-        """Whether something was logged after the latest request, as a request for a summary is."""
-        return self._log.tree.has_children(self._log.head)
+    def carries_on(self) -> bool:
+        """Whether the request shows that its client compacted the conversation's history."""
+        return not self.is_empty and carries_on(self._match, self._log)
 
     @property
     def shares_anything(self) -> bool:

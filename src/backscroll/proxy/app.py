@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Collection, Coroutine
+from collections.abc import AsyncIterator, Collection, Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -22,6 +21,7 @@ from backscroll.proxy.fitting import Fitter
 from backscroll.proxy.replies import relay
 from backscroll.proxy.upstream import Upstream, end_to_end
 from backscroll.proxy.windows import Windows
+from backscroll.reports.account import Accounts
 from backscroll.reports.alerts.watch import alert_names
 from backscroll.serving import foreign, is_authorised
 from backscroll.telemetry.events import deliver, warning
@@ -39,31 +39,32 @@ _THREADS = 64
 class Proxy:
     def __init__(
         self,
-        upstream: str,
+        upstream: str | Mapping[int | None, Upstream],
         options: Options,
         *,
         tenancy: Tenancy | None = None,
         shadow: bool = False,
-        recall: bool = False,
+        recall: bool | None = None,
         max_body: int = MAX_BODY,
         token: str | None = None,
         hosts: Collection[str] | None = (),
     ) -> None:
-        """`token` guards /metrics. `hosts` are the names that the proxy goes by, as `serving.foreign` takes them."""
-        self._hosts = hosts
-        self._metrics, self._max_body, self._token = Metrics(alert_names()), max_body, token
-        self._upstream, config = Upstream(upstream), configure(options)
-        config = replace(config.without_effects() if shadow else config, listeners=[*config.listeners, self._metrics])
-        self.engine = Engine(config)
-        self._services = Services(
-            self.engine,
-            Fitter(self.engine, max_body, recall=recall and not shadow),
-            self._upstream,
-            Windows(self._upstream),
-            tenancy or Tenancy(),
-            ThreadPoolExecutor(_THREADS, "backscroll-proxy"),
-            shadow,
-        )
+        """`upstream` is a base URL, or else the upstream for each port that the proxy listens on.
+
+        `token` guards /metrics. `hosts` are the names that the proxy goes by, as `serving.foreign` takes them.
+        """
+        self._max_body, self._token, self._hosts = max_body, token, hosts
+        upstreams = {None: Upstream(upstream)} if isinstance(upstream, str) else upstream
+        config = configure(options)
+        self.engine = Engine(config.without_effects() if shadow else config)
+        self._metrics = Metrics(alert_names(), Accounts(self.engine.store).total)
+        config.listeners.append(self._metrics)
+        self._threads = ThreadPoolExecutor(_THREADS, "backscroll-proxy")
+        fitter = Fitter(self.engine, max_body, recall=False if shadow else recall)
+        self._by_port = {
+            port: Services(self.engine, fitter, each, Windows(each), tenancy or Tenancy(), self._threads, shadow)
+            for port, each in upstreams.items()
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await (self._live(receive, send) if scope["type"] == "lifespan" else self._serve(scope, receive, send))
@@ -97,20 +98,21 @@ class Proxy:
         if refusal := foreign(request.headers, self._hosts):
             raise RefusedError(*refusal)
         if request.method in ("GET", "HEAD") and path in ("/healthz", "/metrics"):
-            response = await asyncio.to_thread(self._health) if path == "/healthz" else self._measures(request)
+            response = await asyncio.to_thread(self._health if path == "/healthz" else self._measures, request)
             await response(request.scope, request.receive, send)
             return
         if request.headers.get("upgrade", "").lower() == "websocket":
             raise RefusedError(426, "WebSockets are not served; use HTTP")
-        self._services.tenancy.caller(request)  # Its refusals hold on every route, and in shadow mode too.
+        services = self._by_port.get(None) or self._by_port[request.scope["server"][1]]
+        services.tenancy.caller(request)  # Its refusals hold on every route, and in shadow mode too.
         is_read = asyncio.Event()
         if route:
-            work = Exchange(self._services, request, route, await self._body(request)).run(send)
+            work = Exchange(services, request, route, await self._body(request)).run(send)
             is_read.set()
         else:
             if request.method == "POST" and (what := unmanaged_at(path)):
                 warn_unmanaged(self.engine, what)
-            work = self._pass_through(request, is_read, send, wire)
+            work = self._pass_through(services.upstream, request, is_read, send, wire)
         await _until_hang_up(work, request.receive, is_read)
 
     async def _body(self, request: Request) -> bytes:
@@ -123,7 +125,9 @@ class Proxy:
             chunks.append(chunk)
         return b"".join(chunks)
 
-    async def _pass_through(self, request: Request, is_read: asyncio.Event, send: Send, wire: Wire) -> None:
+    async def _pass_through(
+        self, upstream: Upstream, request: Request, is_read: asyncio.Event, send: Send, wire: Wire
+    ) -> None:
         async def upload() -> AsyncIterator[bytes]:
             async for chunk in request.stream():
                 yield chunk
@@ -133,10 +137,10 @@ class Proxy:
         if not has_body:
             is_read.set()
         headers, content = end_to_end(request.headers.raw), upload() if has_body else None
-        async with contextlib.aclosing(await self._upstream.send(request, headers, content, wire)) as got:
+        async with contextlib.aclosing(await upstream.send(request, headers, content, wire)) as got:
             await relay(send, got.status_code, end_to_end(got.headers.raw), got.aiter_raw())
 
-    def _health(self) -> Response:
+    def _health(self, _: Request) -> Response:
         try:
             self.engine.store.find("healthz")
         except StoreError:
@@ -153,8 +157,9 @@ class Proxy:
         await receive()
         await send({"type": "lifespan.startup.complete"})
         await receive()
-        await self._upstream.close()
-        await asyncio.to_thread(self._services.threads.shutdown, cancel_futures=True)
+        for services in self._by_port.values():
+            await services.upstream.close()
+        await asyncio.to_thread(self._threads.shutdown, cancel_futures=True)
         self.engine.close()
         await send({"type": "lifespan.shutdown.complete"})
 

@@ -14,11 +14,6 @@ _ASKS = re.compile(
     rf".{{0,80}}\b{_WHOLE}|\bcheckpoint compaction|\bhandoff summary",
     re.IGNORECASE | re.DOTALL,
 )
-_RESUMES = re.compile(
-    rf"^\W*(?:summary|continu)|\bcompact(?:ed|ion)|\bso far\b|\bsummary of\b.{{0,40}}\b(?:{_WHOLE}|work|thinking)"
-    r"|\b(?:conversation|session|earlier|previous|here is|here's)\b.{0,80}\bsummar",
-    re.IGNORECASE | re.DOTALL,
-)
 _READ_CHARS = 2_000
 # The share of words and of tools that one agent keeps when a date, a folder or an MCP server changes.
 _SAME_WORDS, _SAME_TOOLS = 0.8, 0.5
@@ -64,7 +59,7 @@ class Relation:
         if request.wire.asks_for_summary(self._last.item):
             return True
         lost_tools = not self._has_tools and self.stored.had_tools
-        if not self._last.from_user or not (lost_tools or _says(_ASKS, self._last)):
+        if not self._last.from_user or not (lost_tools or _asks_about_history(self._last)):
             return False
         # A second new turn shows that the client kept the last answer after all.
         runs = itertools.groupby(entry.role == "model" for entry in self.stored.new_entries())
@@ -73,12 +68,7 @@ class Relation:
     @property
     def replaces(self) -> bool:
         """The agent compacted its history. A sub-agent may have the same prompt and tools, but starts from nothing."""
-        if not self.is_same_agent:
-            return False
-        return self.stored.was_continued or any(
-            entry.role == "model" or entry.has("checkpoint") or _says(_RESUMES, entry)
-            for entry in self.stored.new_entries()
-        )
+        return self.is_same_agent and self.stored.carries_on
 
     @property
     def _has_tools(self) -> bool:
@@ -90,8 +80,8 @@ class Relation:
         return request.wire.parse(request.item(last), request.where(last))
 
 
-def _says(pattern: re.Pattern[str], entry: Entry) -> bool:
-    return any(pattern.search(part_ref.part.text[:_READ_CHARS]) for part_ref in entry.part_refs("text"))
+def _asks_about_history(entry: Entry) -> bool:
+    return any(_ASKS.search(part_ref.part.text[:_READ_CHARS]) for part_ref in entry.part_refs("text"))
 
 
 def _system_words(request: Request) -> set[str]:

@@ -1,5 +1,6 @@
 """The one server that the proxy talks to. Nothing in a request can choose another."""
 
+import functools
 import ssl
 from collections.abc import AsyncIterator, Collection, Iterable
 from http.cookiejar import CookieJar, DefaultCookiePolicy
@@ -24,7 +25,9 @@ _TIMEOUT = httpx2.Timeout(None, connect=30).as_dict()
 
 
 class Upstream:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, keeps_paths: bool = False) -> None:
+        """With `keeps_paths`, a client's base URL has this one's path, so its requests' paths need no change."""
+        self._keeps_paths = keeps_paths
         try:
             self._url = httpx2.URL(url)
         except httpx2.InvalidURL as error:
@@ -33,10 +36,13 @@ class Upstream:
             raise SettingsError("upstream: expected a URL such as http://127.0.0.1:8080/v1")
         if self._url.userinfo:
             raise SettingsError("upstream: the URL may not hold a credential; each client sends its own")
-        if route_of(self._url.path):
+        if route_of(self._url.path) and not keeps_paths:
             raise SettingsError("upstream: give the base URL, such as http://127.0.0.1:8080/v1, and not one endpoint's")
         self._base = self._url.raw_path.partition(b"?")[0].rstrip(b"/")
-        self._client = httpx2.AsyncClient(
+
+    @functools.cached_property
+    def _client(self) -> httpx2.AsyncClient:
+        return httpx2.AsyncClient(
             # Loading the certificates is slow, and plain HTTP needs none.
             verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4),
@@ -58,7 +64,9 @@ class Upstream:
         if not path.startswith(b"/") or ".." in request.scope["path"].replace("\\", "/").split("/"):
             raise RefusedError(400, "the path must stay below the upstream's URL")
         try:
-            url = self.url(wire, path, request.scope["query_string"])
+            query = request.scope["query_string"]
+            whole = path + b"?" + query if query else path
+            url = self._url.copy_with(raw_path=whole) if self._keeps_paths else self.url(wire, path, query)
         except (httpx2.InvalidURL, UnicodeError):
             raise RefusedError(400, "the path is not valid in a URL") from None
         sent = httpx2.Request(request.method, url, headers=headers, content=content, extensions={"timeout": _TIMEOUT})
@@ -72,7 +80,8 @@ class Upstream:
         return await self._client.request("POST" if body else "GET", url, headers=raw, json=body, timeout=seconds)
 
     async def close(self) -> None:
-        await self._client.aclose()
+        if "_client" in vars(self):
+            await self._client.aclose()
 
 
 def end_to_end(headers: Iterable[tuple[bytes, bytes]], without: Collection[bytes] = ()) -> Headers:
