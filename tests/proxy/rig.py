@@ -15,6 +15,8 @@ import httpx2
 import zstandard
 
 from backscroll import serving
+from backscroll.core.tools.specs import SPECS
+from backscroll.wire import WIRES
 from kit import histories
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
@@ -120,11 +122,9 @@ def event(value):
 
 
 def tools(wire, *names):
-    schema = {"type": "object", "properties": {}}
-    if wire == "anthropic":
-        return [{"name": name, "input_schema": schema} for name in names]
-    functions = [{"name": name, "parameters": schema} for name in names]
-    return [{"type": "function", **({"function": each} if wire == "chat" else each)} for each in functions]
+    """One that is named as MCP clients name ours has our description too."""
+    described = ((name, SPECS.get(name.removeprefix("mcp__backscroll__"), ["A tool."])[0]) for name in names)
+    return [WIRES[wire].tool(*each, {"type": "object", "properties": {}}) for each in described]
 
 
 def long_history(wire, rounds, task="Refactor the billing module."):

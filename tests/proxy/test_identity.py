@@ -193,7 +193,7 @@ def test_rules_and_references_outlive_the_clients_own_compaction(serve, provider
     agent.work(1, result="The port is 8472.").work(2).work(1, result="The newest fact is 5521.")
     if summary_call is not None:
         agent.send([*agent.items, user(SUMMARISE)], **summary_call)
-    agent.items = [user("Billing is half done." if summary_call is not None else "Summary: billing is half done.")]
+    agent.items = [user("Billing is half done."), *agent.items[-4:-2]]
     agent.work(2)
     assert agent.name == "s"
     assert RULE in seen.last_text
@@ -201,6 +201,17 @@ def test_rules_and_references_outlive_the_clients_own_compaction(serve, provider
     with Conversation("s", store=store) as chat:
         assert "8472" in chat.run_tool("history_read", {"ref": "m3"})
         assert ("5521" in chat.run_tool("history_search", {"query": "newest fact"})) == (summary_call is not None)
+
+
+@pytest.mark.parametrize("opening", ["I am Bob.", "Summary of the conversation so far: I am Bob."])
+def test_an_unrelated_history_under_a_known_id_inherits_nothing(serve, provider, opening):
+    client = serve(provider)
+    ann, bob = (Agent(client, task=RULE, headers={ID: "1"}) for _ in range(2))
+    ann.work(2).send([*ann.items, user(SUMMARISE)])
+    bob.items = [user(opening), reply("chat", "Hello."), user("What was said about the auth schema?")]
+    bob.send()
+    assert RULE not in provider.providers["chat"].last_text
+    assert ann.name == ann.work().name != bob.name
 
 
 @SESSIONS
@@ -241,7 +252,7 @@ def test_a_client_that_keeps_the_task_and_renews_its_boilerplate_has_compacted(s
     agent = Agent(serve(provider), "responses", headers={"thread-id": "t"})
     agent.items = opening(1)
     agent.work(3).send([*agent.items, user(SUMMARISE)], tools=None)
-    agent.items = [*opening(2), user("Billing is half done.")]
+    agent.items = [*opening(2), user("Billing is half done."), *agent.items[-2:]]
     agent.send()
     assert "history_read(handle=" in provider.providers["responses"].last_text
 
@@ -250,7 +261,12 @@ def test_a_client_that_opens_each_compacted_history_alike_loses_nothing(serve, p
     agent = Agent(serve(provider, tenancy=ALONE), "anthropic", headers={ID: "task"})
     for number in range(3):
         agent.work(2, result=f"The code is 770{number}.").send()
-        agent.items = [user("What did we do so far?"), reply("anthropic", f"Part {number}."), user("Go on.")]
+        agent.items = [
+            user("What did we do so far?"),
+            reply("anthropic", f"Part {number}."),
+            user("Go on."),
+            *agent.items[-2:],
+        ]
     agent.send()
     with Conversation("task", store=store) as chat:
         found = chat.run_tool("history_search", {"query": "The code is"})

@@ -13,6 +13,7 @@ from backscroll.cli import serve as cli
 from backscroll.engine.engine import Engine
 from backscroll.errors import SettingsError
 from backscroll.proxy import mcp_server
+from backscroll.proxy.callers import Tenancy
 from kit import histories
 from proxy import rig
 from proxy.rig import ID, Agent, long_history
@@ -99,6 +100,29 @@ def test_a_handle_opens_its_own_conversation_and_nothing_else_opens_any(serve, p
     assert "no matches" in missed[1]
     assert all(is_error and "84721" not in text for is_error, text in refused)
     assert "the same --store as the proxy" in refused[3][1]
+
+
+def test_the_memory_tools_serve_a_conversation_that_has_an_owner(serve, provider, engine):
+    client, seen = serve(provider, tenancy=Tenancy(owner_header="x-user")), provider.providers["chat"]
+    ownerless = evict(client, provider)
+    offered = rig.tools("chat", "mcp__backscroll__history_read", "mcp__backscroll__memory_keep")
+    Agent(client, task="I moved to Porto.", headers={"x-user": "ann"}, tools=offered).send()
+    handle = re.search(r'handle=\\?"(\w+)', seen.last_text)[1]
+    tools, (kept, invented, refused) = call(
+        mcp_server.history_server(engine),
+        ("memory_keep", {"handle": handle, "topic": "home", "quote": "I moved to Porto."}),
+        ("memory_keep", {"handle": handle, "topic": "job", "quote": "I am a pilot."}),
+        ("memory_keep", {"handle": ownerless, "topic": "task", "quote": "Refactor the billing module."}),
+    )
+    writers = {tool["name"] for tool in tools if not tool["annotations"]["readOnlyHint"]}
+    assert writers == {"memory_keep", "memory_forget"}
+    assert (kept[0], invented[0], refused[0]) == (False, True, True)
+    for owner, knows in (("ann", True), ("bob", False)):
+        Agent(client, task="Suggest a walk.", headers={"x-user": owner}).send()
+        assert ("Porto" in seen.last_text) == knows
+    call(mcp_server.history_server(engine), ("memory_forget", {"handle": handle, "topic": "home"}))
+    Agent(client, task="Suggest a ride.", headers={"x-user": "ann"}).send()
+    assert "Porto" not in seen.last_text
 
 
 def test_another_run_of_the_same_task_does_not_hide_the_history(serve, provider, engine):

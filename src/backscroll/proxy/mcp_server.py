@@ -1,4 +1,4 @@
-"""The history tools over MCP, for agents behind the proxy. A handle opens what its conversation may see."""
+"""The history and memory tools over MCP, for agents behind the proxy. A handle opens what its conversation may see."""
 
 import asyncio
 from collections.abc import Collection
@@ -16,16 +16,15 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from backscroll.core.ways_back import OWN_TOOLS, QUERY
+from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS, QUERY, SPECS
 from backscroll.engine import Engine
 from backscroll.errors import BackscrollError, InvalidRequestError, NotFoundError
 from backscroll.jsonio import Json
 from backscroll.proxy.callers import OUR_HEADERS
-from backscroll.recall.specs import SPECS
 from backscroll.serving import foreign, is_authorised
 
-_TOOLS = (*OWN_TOOLS, QUERY)
-_HANDLE = {"type": "string", "description": "The handle from this conversation's notice or from a placeholder."}
+_TOOLS = (*LOOKUPS, QUERY, *MEMORY_TOOLS)
+_HANDLE = {"type": "string", "description": "The handle from this conversation's notice, profile or placeholders."}
 
 
 def history_server(engine: Engine) -> Server[Any]:
@@ -35,7 +34,10 @@ def history_server(engine: Engine) -> Server[Any]:
     """
 
     async def list_tools() -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate({"tools": [_tool(name) for name in _TOOLS]})
+        # A client asks before it has a conversation, so all we can tell is whether the store has owners.
+        has_owners = any(each.owner for each in await asyncio.to_thread(engine.store.conversations))
+        tools = [_tool(name) for name in _TOOLS if has_owners or name not in MEMORY_TOOLS]
+        return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(params: types.CallToolRequestParams) -> types.CallToolResult:
         try:
@@ -108,7 +110,7 @@ def _tool(name: str) -> Json:
         "required": ["handle", *schema["required"]],
     }
     # Clients run a read-only tool without asking the user.
-    annotations = {"readOnlyHint": True, "openWorldHint": False}
+    annotations = {"readOnlyHint": name not in MEMORY_TOOLS, "destructiveHint": False, "openWorldHint": False}
     return {"name": name, "description": description, "inputSchema": schema | needs_handle, "annotations": annotations}
 
 
