@@ -1,6 +1,7 @@
 """Which previewer takes which text, and how a new one joins them."""
 
 import json
+import re
 
 import pytest
 
@@ -36,6 +37,19 @@ def test_each_kind_of_text_gets_its_own_preview_of_about_the_size_asked_for(text
 def test_numbered_code_keeps_the_numbers_of_its_declarations_only():
     numbered = "\n".join(f"{n:6}\t{line}" for n, line in enumerate(CODE.split("\n"), 1))
     assert previewer(numbered)(2_000).startswith("     1\tdef step_0():\n    raise ValueError(total)\n")
+
+
+@pytest.mark.parametrize("form", ["## {}", "{}\n----", "<h2>{}</h2>", "{}"])
+def test_a_document_has_an_outline_and_the_section_that_was_spoken_of(form):
+    names = ["Scope", "Shipping", "Returns", "Refunds", "Warranty", "Escalation"]
+    body = "The desk follows this rule in every case that comes under {} or near it.\n"
+    text = "".join(f"{form.format(name)}\n{body.format(name.upper()) * 60}\n" for name in names)
+    shown = previewer(text, said="How do refunds work?")(2_000)
+    for number, name in zip(re.findall(r"(?m)^line (\d+): ", shown), names, strict=True):
+        assert name in text.split("\n")[int(number) - 1]
+    assert "under REFUNDS" in shown
+    assert "under RETURNS" not in shown
+    assert len(shown) < 2_200
 
 
 def test_a_new_previewer_sees_the_call_and_the_text(monkeypatch):

@@ -227,6 +227,13 @@ def test_repeats_of_a_template_give_way_before_the_brief_and_keep_what_is_their_
     assert all(text in written for text in (brief, f"[m12, shortened] {RULE}", reports[-1], "more are left out"))
 
 
+def test_a_repeat_that_lifts_an_order_stays():
+    lifts = [h.user(f"Server {n} is fine now.") for n in range(200)]
+    written = charter(h.user("Never restart server 5."), *lifts, room=600)
+    assert "Server 5 is fine now." in written
+    assert "Server 6 is" not in written
+
+
 @pytest.mark.parametrize(
     ("rule", "lift"),
     [

@@ -51,11 +51,14 @@ class Candidate:
         return orders.vocabulary(self.quote.text)
 
     @cached_property
+    def firm(self) -> set[str]:
+        return {sentence for strength, sentence in self.rules if strength >= FIRM}
+
+    @cached_property
     def shapes(self) -> dict[str, tuple[str, str]]:
-        """For each sentence, what is the same in its repeats. An order or a permission with other numbers is none."""
-        exact = {sentence for strength, sentence in self.rules if strength >= FIRM}
+        """For each sentence, what is the same in its repeats. An order with other numbers is another order."""
         return {
-            each: (self.quote.speaker, each if each in exact or orders.permits(each) else orders.pattern_of(each))
+            each: (self.quote.speaker, each if each in self.firm else orders.pattern_of(each))
             for each in orders.sentences(self.quote.text)
         }
 
@@ -156,10 +159,16 @@ def _without_repeats(said: list[_Words], request: Candidate | None, room: float,
     """
     later: defaultdict[tuple[str, str], int] = defaultdict(int)
     own: dict[_Words, str] = {}
+    ruled = orders.values_in(" ".join(each for words in said for each in words.whole.firm))
+
+    def is_own(sentence: str, shape: tuple[str, str]) -> bool:
+        # "Server 5 is fine now" may lift an order, however many other servers are fine later.
+        return later[shape] < _LATER_COPIES or bool(ruled & orders.values_in(sentence) and orders.permits(sentence))
+
     for words in reversed(said[1:]):
         if words.tokens <= room / 2:
             shapes = words.whole.shapes
-            text = GAP.join(each for each, shape in shapes.items() if later[shape] < _LATER_COPIES)
+            text = GAP.join(each for each, shape in shapes.items() if is_own(each, shape))
             retracts = any(strength == LIFTING for strength, _ in words.whole.rules)  # Its place gives it its meaning.
             if len(text) < len(words.text) / 2 and not retracts and words.whole is not request:
                 own[words] = text

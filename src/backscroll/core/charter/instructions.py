@@ -57,7 +57,7 @@ _ASCII_WORD = re.compile("[a-z]{3,}")  # It finds the same in ASCII text, far so
 _INITIALS = re.compile(r"\b(?!OK)[A-Z][A-Z\d]\b")  # Other words of two letters name nothing, but "CI" and "S3" do.
 _COMMON = frozenset(wording.COMMON_WORDS.split())
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
-_VALUE = re.compile(r"[a-z-]*\d[\da-z.,:-]*")
+_VALUE = re.compile(r"(?<![a-z])[a-z]*+\d[\da-z]*+(?:[.,:-][\da-z]+)*+")
 _LONGEST = 400
 GAP = "\n[…]\n"  # Stands where words were cut out.
 # In a text of many like sentences, the few that are unlike the rest are kept, whatever their language.
@@ -163,6 +163,11 @@ def _around_cues(sentence: str) -> list[str]:
 def pattern_of(sentence: str) -> str:
     """The same for sentences that differ only in their numbers and ids."""
     return _VALUE.sub("0", one_line(sentence, 400).lower())
+
+
+def values_in(text: str) -> set[str]:
+    """The numbers and ids in a text."""
+    return set(_VALUE.findall(text.lower()))
 
 
 def vocabulary(text: str) -> set[str]:

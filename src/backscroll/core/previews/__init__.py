@@ -8,13 +8,14 @@ from functools import partial
 
 from backscroll.core.previews.base import MOST_JSON_CHARS, Preview, Previewer, ToolOutput
 from backscroll.core.previews.code import code_preview
+from backscroll.core.previews.document import document_preview
 from backscroll.core.previews.json_value import json_preview
 from backscroll.core.previews.log import log_preview
 from backscroll.core.previews.table import table_preview
 from backscroll.core.text import ends, unwrapped
 
 # The first that recognises a result makes its preview. Any text of several lines passes for a log, so that is last.
-PREVIEWERS: Sequence[Previewer] = (table_preview, json_preview, code_preview, log_preview)
+PREVIEWERS: Sequence[Previewer] = (table_preview, json_preview, code_preview, document_preview, log_preview)
 
 
 def previewer(text: str, tool: str = "", arguments: str = "", query: str = "", said: str = "") -> Preview:

@@ -5,14 +5,12 @@ from typing import Any
 from backscroll import jsonio
 from backscroll.core.text import one_line
 from backscroll.core.tools.ours import OwnTools
-from backscroll.core.tools.specs import COMPACT, FORGET, KEEP, PIN, QUERY, SPECS, TOOL_SEARCH
+from backscroll.core.tools.specs import COMPACT, FORGET, KEEP, PIN, SPECS, TOOL_SEARCH
 from backscroll.engine.state.pins import Pins
 from backscroll.engine.state.position import Position
 from backscroll.errors import BackscrollError, InvalidRequestError
 from backscroll.log.branch import request_of
 from backscroll.log.own_tools import own_tools_in
-from backscroll.recall.query import query
-from backscroll.recall.read import parts_named
 from backscroll.recall.tool_search import search_tools
 from backscroll.recall.tools import PAGE_TOKENS, HistoryTools, Reply, text_argument
 from backscroll.telemetry.events import logger
@@ -78,8 +76,5 @@ def _run(position: Position, name: str, arguments: jsonio.Json, wire: str | None
         listed = [each for each in given if not own.usual_name(each.name)]
         return Reply(search_tools(listed, text_argument(arguments, "query"), round(tokens * _CHARS_PER_TOKEN)))
     config = position.session.config
-    tools = HistoryTools(position.branch(), config.count, tokens, wire, config.embedder)
-    if name == QUERY:
-        queried = parts_named(*tools.resolve(text_argument(arguments, "ref")))
-        return Reply(query(queried, text_argument(arguments, "sql"), tokens, config.count))
+    tools = HistoryTools(position.branch(), config.count, tokens, wire, config.embedder, config.timezone)
     return tools.run(name, arguments)
