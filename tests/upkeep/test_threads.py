@@ -75,7 +75,7 @@ def test_a_thread_that_is_resumed_during_gc_stays_with_its_conversation(graph, a
     assert graph.holds("job") == names(any_store) == ["job"]
 
 
-def test_unreachable_pieces_are_collected_and_missing_ones_reported(graph, any_store):
+def test_unreachable_chunks_are_collected_and_missing_ones_reported(graph, any_store):
     graph.run("job")
     query(
         any_store, "INSERT INTO backscroll_pieces SELECT id, ?, ?, ? FROM backscroll_threads", b"x" * 16, b"", b"lost"

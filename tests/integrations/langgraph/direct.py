@@ -16,6 +16,6 @@ def saved(saver, config):
 
 def all_stored(saver):
     def everything(rows):
-        return [*dict(rows.pieces(rows.links())).values(), *rows.checkpoints().values()]
+        return [*dict(rows.chunks(rows.links())).values(), *rows.checkpoints().values()]
 
-    return b"".join(piece.data for piece in checkpoints.read(saver._store, "thread", everything))
+    return b"".join(chunk.data for chunk in checkpoints.read(saver._store, "thread", everything))

@@ -128,7 +128,7 @@ def history(graph, config):
 
 
 def run_until_killed(name, store, channel, steps, fatal_step, moment):
-    from backscroll.store.threads import Thread
+    from backscroll.store.checkpoints.thread import Thread
 
     def die(*_):
         os.kill(os.getpid(), signal.SIGKILL)
@@ -137,7 +137,7 @@ def run_until_killed(name, store, channel, steps, fatal_step, moment):
         if number == fatal_step and moment == "node":
             die()
         elif number == fatal_step:
-            # Its pieces are in, and the transaction is open.
+            # Its chunks are in, and the transaction is open.
             setattr(Thread, moment, die)
 
     with SAVERS[name](store) as saver:

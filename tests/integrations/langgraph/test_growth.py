@@ -16,8 +16,8 @@ def stored(saver):
 
 
 def copies(saver, text):
-    pieces = checkpoints.read(saver._store, "agent", lambda rows: dict(rows.pieces(rows.links())))
-    return sum(piece.data.count(text.encode()) for piece in pieces.values())
+    chunks = checkpoints.read(saver._store, "agent", lambda rows: dict(rows.chunks(rows.links())))
+    return sum(chunk.data.count(text.encode()) for chunk in chunks.values())
 
 
 @pytest.mark.parametrize("kind", ["create_agent", "deep_agent"])

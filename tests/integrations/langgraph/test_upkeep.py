@@ -8,7 +8,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from backscroll import BackscrollError
 from backscroll.integrations.langgraph import BackscrollSaver
 from backscroll.store import checkpoints, open_store
-from backscroll.store.threads import Thread
+from backscroll.store.checkpoints.thread import Thread
 from integrations.langgraph.direct import all_stored, save, saved
 from integrations.langgraph.graphs import build, said, says, thread
 
@@ -52,7 +52,7 @@ def test_pruning_leaves_no_trace_of_what_only_old_checkpoints_held(saver):
 
 
 @pytest.mark.parametrize("strategy", ["keep_latest", "delete"])
-def test_a_writer_notices_that_another_process_removed_its_pieces(strategy, any_store):
+def test_a_writer_notices_that_another_process_removed_its_chunks(strategy, any_store):
     messages = [said(str(number)) for number in range(40)]
     with BackscrollSaver(any_store) as saver, BackscrollSaver(any_store) as other:
         config = save(saver, [], save(saver, messages))

@@ -1,4 +1,4 @@
-"""Remembers which piece holds a message, so that a long history is not serialised again at every step."""
+"""Remembers which chunk holds a message, so that a long history is not serialised again at every step."""
 
 import weakref
 from collections.abc import Callable

@@ -15,8 +15,8 @@ from backscroll.integrations.langgraph.rows import CheckpointRow
 from backscroll.integrations.langgraph.shapes import Decoder, Shape, pack
 from backscroll.store import checkpoints
 from backscroll.store.base import Database
-from backscroll.store.pieces import Piece, split
-from backscroll.store.threads import Key, Thread
+from backscroll.store.checkpoints.chunks import Chunk, split
+from backscroll.store.checkpoints.thread import Key, Thread
 
 
 def config_of(thread_id: Any, namespace: str, checkpoint_id: str) -> RunnableConfig:
@@ -24,16 +24,16 @@ def config_of(thread_id: Any, namespace: str, checkpoint_id: str) -> RunnableCon
 
 
 class Reader:
-    """Reads one thread, and keeps the pieces, since neighbouring checkpoints share most of theirs."""
+    """Reads one thread, and keeps the chunks, since neighbouring checkpoints share most of theirs."""
 
     def __init__(
         self, store: Database, serde: SerializerProtocol, thread_id: str, cache: MessageCache | None = None
     ) -> None:
         self._store, self.thread_id = store, thread_id
-        self.pieces: dict[bytes, Piece] = {}
-        self.last_read: tuple[Thread, Collection[bytes]] | None = None  # The pieces that it held at that time.
-        self._value = Decoder(serde, self.pieces, cache).value
-        self._page: dict[Key, Piece] = {}
+        self.chunks: dict[bytes, Chunk] = {}
+        self.last_read: tuple[Thread, Collection[bytes]] | None = None  # The chunks that it held at that time.
+        self._value = Decoder(serde, self.chunks, cache).value
+        self._page: dict[Key, Chunk] = {}
 
     def checkpoint(self, namespace: str, checkpoint_id: str | None) -> CheckpointTuple | None:
         def fetch(thread: Thread) -> tuple[Key, CheckpointRow, list[tuple[str, rows.Write]]] | None:
@@ -83,9 +83,9 @@ class Reader:
         return all(_look_up(metadata, name) == value for name, value in wanted.items())
 
     def _fetch(self, thread: Thread, shapes: Shape) -> None:
-        found = thread.reach(split(pack(shapes).refs), self.pieces)
-        self.last_read = None if self.pieces else (thread, found)
-        self.pieces |= found
+        found = thread.reach(split(pack(shapes).refs), self.chunks)
+        self.last_read = None if self.chunks else (thread, found)
+        self.chunks |= found
 
 
 def _look_up(metadata: Any, name: str) -> Any:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from langgraph.checkpoint.base import writes_sort_key
 
 from backscroll.integrations.langgraph.shapes import Shape, pack, unpack
-from backscroll.store.pieces import Piece
-from backscroll.store.threads import Key, Thread
+from backscroll.store.checkpoints.chunks import Chunk
+from backscroll.store.checkpoints.thread import Key, Thread
 
 PAGE = 64
 
@@ -30,10 +30,10 @@ class CheckpointRow(NamedTuple):
     inherited: ChannelHistories | None = None  # Stands in for its ancestors once they are deleted.
 
     @classmethod
-    def of(cls, piece: Piece) -> "CheckpointRow":
-        return cls(*unpack(piece)[: len(cls._fields)])  # A newer version may have added fields.
+    def of(cls, chunk: Chunk) -> "CheckpointRow":
+        return cls(*unpack(chunk)[: len(cls._fields)])  # A newer version may have added fields.
 
-    def piece(self) -> Piece:
+    def chunk(self) -> Chunk:
         return pack(list(self))
 
 
@@ -46,7 +46,7 @@ class Write(NamedTuple):
     shape: Shape
 
 
-def merge_writes(old: Piece | None, new: Iterable[Write], *, replace: bool) -> Piece:
+def merge_writes(old: Chunk | None, new: Iterable[Write], *, replace: bool) -> Chunk:
     slots = {write[0]: write for write in unpack(old)} if old else {}
     for write in new:
         if replace or write.slot not in slots:
@@ -54,17 +54,17 @@ def merge_writes(old: Piece | None, new: Iterable[Write], *, replace: bool) -> P
     return pack(list(slots.values()))
 
 
-def in_order(tasks: Mapping[str, Piece]) -> list[tuple[str, Write]]:
+def in_order(tasks: Mapping[str, Chunk]) -> list[tuple[str, Write]]:
     """One checkpoint's writes, each with its task, as the graph applied them."""
-    writes = [(task, Write(*write[: len(Write._fields)])) for task, piece in tasks.items() for write in unpack(piece)]
+    writes = [(task, Write(*write[: len(Write._fields)])) for task, chunk in tasks.items() for write in unpack(chunk)]
     return sorted(writes, key=lambda each: writes_sort_key(each[1].path, each[0], each[1].slot))
 
 
 def find(thread: Thread, namespace: str, checkpoint_id: str | None) -> tuple[Key, CheckpointRow] | None:
     """That checkpoint, or without an id the latest."""
-    for key, piece in thread.checkpoints(namespace, checkpoint_id, 1).items():
+    for key, chunk in thread.checkpoints(namespace, checkpoint_id, 1).items():
         if checkpoint_id in (None, key.checkpoint):
-            return key, CheckpointRow.of(piece)
+            return key, CheckpointRow.of(chunk)
     return None
 
 
@@ -89,8 +89,8 @@ def channel_histories(
     return {channel: (seeds.get(channel), writes[::-1]) for channel, writes in newest_first.items()}
 
 
-def _ancestors(thread: Thread, namespace: str, name: str | None) -> Iterator[tuple[CheckpointRow, dict[str, Piece]]]:
-    page: dict[Key, Piece] = {}
+def _ancestors(thread: Thread, namespace: str, name: str | None) -> Iterator[tuple[CheckpointRow, dict[str, Chunk]]]:
+    page: dict[Key, Chunk] = {}
     met = set()
     while name and name not in met:
         met.add(name)
@@ -105,9 +105,9 @@ def _ancestors(thread: Thread, namespace: str, name: str | None) -> Iterator[tup
 
 def remove(thread: Thread, keys: Collection[Key]) -> None:
     """Delete checkpoints. A child that stays first takes over what it would have replayed from them."""
-    kept = {key: CheckpointRow.of(piece) for key, piece in thread.checkpoints().items() if key not in keys}
+    kept = {key: CheckpointRow.of(chunk) for key, chunk in thread.checkpoints().items() if key not in keys}
     for key, row in kept.items():
         if row.parent and Key(key.namespace, row.parent) in keys and row.inherited is None:
             child = row._replace(inherited=channel_histories(thread, key.namespace, row, row.absent))
-            thread.rewrite_checkpoint(key, child.piece())
+            thread.rewrite_checkpoint(key, child.chunk())
     thread.remove(keys)

@@ -31,7 +31,7 @@ from backscroll.integrations.langgraph.shapes import Encoder
 from backscroll.integrations.langgraph.writer import Writer, WriteRow
 from backscroll.settings.model import load_settings
 from backscroll.store import checkpoints, open_store
-from backscroll.store.threads import Key, Thread
+from backscroll.store.checkpoints.thread import Key, Thread
 
 T = TypeVar("T")
 
@@ -197,8 +197,8 @@ class BackscrollSaver(BaseCheckpointSaver[Any]):
         # `new_versions` is not trusted to name all that changed: a node may have changed a value in place.
         def encode(encoder: Encoder) -> WriteRow:
             shapes = {channel: encoder.shape(value) for channel, value in values.items()}
-            piece = CheckpointRow(parent, json.dumps(metadata, default=str), [kind, header], shapes, absent).piece()
-            return lambda thread, seen: seen.put_checkpoint(thread, Key(namespace, checkpoint["id"]), run, piece)
+            chunk = CheckpointRow(parent, json.dumps(metadata, default=str), [kind, header], shapes, absent).chunk()
+            return lambda thread, seen: seen.put_checkpoint(thread, Key(namespace, checkpoint["id"]), run, chunk)
 
         return self._writer.prepare(thread_id, self.serde, encode)
 

@@ -1,8 +1,8 @@
-"""Takes a graph's values apart into pieces, so that what two values share is stored once, and puts them together.
+"""Takes a graph's values apart into chunks, so that what two values share is stored once, and puts them together.
 
 A shape describes a value. It is one of:
 
-    Ref                      the shape is in that piece
+    Ref                      the shape is in that chunk
     [format, part, ...]      what the serialiser wrote; a part is bytes, or a Ref to bytes
     [Tag, shape, ...]        a container
 """
@@ -19,12 +19,12 @@ from langgraph.types import Overwrite, Send
 
 from backscroll.integrations.langgraph.message_cache import MessageCache, copy_of
 from backscroll.integrations.langgraph.private_api import DeltaSnapshot
-from backscroll.store.pieces import Piece, split
+from backscroll.store.checkpoints.chunks import Chunk, split
 
 Shape = Any
 
 _FEW = 8  # A container with no more items than this is worth taking apart only for the messages in it.
-_SMALL = 200  # Bytes. Anything longer gets a piece of its own.
+_SMALL = 200  # Bytes. Anything longer gets a chunk of its own.
 _LONG_TEXT = 512  # Characters. The same text is often in a tool call, in the task that runs it, and in a file.
 _DEPTH = 8
 # A long container is cut into runs of 4 to 64 items. Each item has one chance in 12 of ending its run.
@@ -45,12 +45,12 @@ class Tag(IntEnum):
 
 
 class Ref(bytes):
-    """A piece's digest."""
+    """A chunk's digest."""
 
     __slots__ = ()
 
 
-def pack(shape: Shape) -> Piece:
+def pack(shape: Shape) -> Chunk:
     refs: list[Ref] = []
 
     def take(ref: Ref) -> ormsgpack.Ext:
@@ -58,22 +58,22 @@ def pack(shape: Shape) -> Piece:
         return _PLACEHOLDER
 
     data = ormsgpack.packb(shape, default=take)
-    return Piece(b"".join(refs), data)
+    return Chunk(b"".join(refs), data)
 
 
-def unpack(piece: Piece) -> Shape:
-    if not piece.refs:
-        return ormsgpack.unpackb(piece.data)
-    refs = map(Ref, split(piece.refs))
-    return ormsgpack.unpackb(piece.data, ext_hook=lambda code, data: next(refs))
+def unpack(chunk: Chunk) -> Shape:
+    if not chunk.refs:
+        return ormsgpack.unpackb(chunk.data)
+    refs = map(Ref, split(chunk.refs))
+    return ormsgpack.unpackb(chunk.data, ext_hook=lambda code, data: next(refs))
 
 
 class Encoder:
-    """Gives shapes, and gathers in `new` the pieces that they need beyond those already `stored`."""
+    """Gives shapes, and gathers in `new` the chunks that they need beyond those already `stored`."""
 
     def __init__(self, serde: SerializerProtocol, cache: MessageCache, stored: Container[bytes]) -> None:
         self._serde, self._cache, self._stored = serde, cache, stored
-        self.new: dict[bytes, Piece] = {}
+        self.new: dict[bytes, Chunk] = {}
 
     def shape(self, value: Any, depth: int = 0) -> Shape:
         if (ref := self._cache.find(value)) and (ref in self._stored or ref in self.new):
@@ -81,21 +81,21 @@ class Encoder:
         if _is_message(value):
             # Copied first: if a node changes the message while it is being serialised, the copy will not match.
             copy = copy_of(value)
-            self._cache.note(value, copy, ref := self._piece(self._leaf(value)))
+            self._cache.note(value, copy, ref := self._chunk(self._leaf(value)))
             return ref
         if not _is_worth_splitting(value, depth):
             leaf = self._leaf(value)
-            return self._piece(leaf) if sum(map(len, leaf)) > _SMALL else leaf
+            return self._chunk(leaf) if sum(map(len, leaf)) > _SMALL else leaf
         tag, items = _contents(value)
         shapes = [self.shape(item, depth + 1) for item in items]
         if tag is Tag.DICT:
             shapes = [[Tag.LIST, *pair] for pair in zip(shapes[::2], shapes[1::2], strict=True)]
         return [tag, *self._runs(shapes)]
 
-    def _piece(self, shape: Shape) -> Ref:
-        piece = pack(shape)
-        if (ref := Ref(piece.digest())) not in self._stored:
-            self.new[ref] = piece
+    def _chunk(self, shape: Shape) -> Ref:
+        chunk = pack(shape)
+        if (ref := Ref(chunk.digest())) not in self._stored:
+            self.new[ref] = chunk
         return ref
 
     def _leaf(self, value: Any) -> list[Any]:
@@ -107,7 +107,7 @@ class Encoder:
             raw = text.encode("utf-8", "replace")
             if (at := data.find(raw, done)) < 0:
                 break  # Probably encrypted, and each further search would read all of it.
-            leaf += [data[done:at], self._piece(raw)]
+            leaf += [data[done:at], self._chunk(raw)]
             done = at + len(raw)
         return [*leaf, data[done:]]
 
@@ -121,7 +121,7 @@ class Encoder:
                 continue
             mark = zlib.crc32(shape if type(shape) is Ref else pack(shape).pack())
             if mark % _RUN_ODDS == 0 or end - start == _RUN_MAX:
-                runs.append(self._piece([Tag.RUN, *shapes[start:end]]))
+                runs.append(self._chunk([Tag.RUN, *shapes[start:end]]))
                 start = end
         return self._runs(runs) + shapes[start:]
 
@@ -194,8 +194,8 @@ def _long_texts(value: Any, budget: int) -> Iterator[str]:
 class Decoder:
     """Makes new objects at every call, since callers change them. `cache` learns where each message came from."""
 
-    def __init__(self, serde: SerializerProtocol, pieces: Mapping[bytes, Piece], cache: MessageCache | None) -> None:
-        self._serde, self._pieces, self._cache = serde, pieces, cache
+    def __init__(self, serde: SerializerProtocol, chunks: Mapping[bytes, Chunk], cache: MessageCache | None) -> None:
+        self._serde, self._chunks, self._cache = serde, chunks, cache
 
     def value(self, shape: Shape) -> Any:
         (value,) = self._values([shape])
@@ -217,4 +217,4 @@ class Decoder:
         return values
 
     def _open(self, shape: Shape) -> Shape:
-        return unpack(self._pieces[shape]) if type(shape) is Ref else shape
+        return unpack(self._chunks[shape]) if type(shape) is Ref else shape

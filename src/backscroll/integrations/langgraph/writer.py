@@ -1,4 +1,4 @@
-"""Writes only the pieces that a thread lacks, without asking the database about each one."""
+"""Writes only the chunks that a thread lacks, without asking the database about each one."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -12,9 +12,9 @@ from backscroll.integrations.langgraph.message_cache import MessageCache
 from backscroll.integrations.langgraph.private_api import graph_of
 from backscroll.integrations.langgraph.shapes import Encoder
 from backscroll.store.base import Database
-from backscroll.store.pieces import Piece
+from backscroll.store.checkpoints.chunks import Chunk
+from backscroll.store.checkpoints.thread import Base, Key, Thread
 from backscroll.store.sql import Sql
-from backscroll.store.threads import Base, Key, Thread
 
 _THREADS = 256
 _USES_OF_A_BASE = 16
@@ -29,13 +29,13 @@ class SeenInThread:
     digests: set[bytes] = field(default_factory=set)
     bases: dict[str, tuple[Base, int]] = field(default_factory=dict)
 
-    def put_checkpoint(self, thread: Thread, key: Key, run: str | None, checkpoint: Piece) -> Callable[[], None]:
+    def put_checkpoint(self, thread: Thread, key: Key, run: str | None, checkpoint: Chunk) -> Callable[[], None]:
         """Call the result once the transaction is committed. Until then no other writer has the base."""
         graph = graph_of(key.namespace)
         base, uses = self.bases.pop(graph, (None, 0))
         if base is None or uses >= _USES_OF_A_BASE:
             base, uses = Base(checkpoint), 0
-            thread.add_pieces({base.digest: base.piece})
+            thread.add_chunks({base.digest: base.chunk})
         thread.put_checkpoint(key, run, checkpoint, base)
         return lambda: self.bases.update({graph: (base, uses + 1)})
 
@@ -45,7 +45,7 @@ WriteRow = Callable[[Thread, SeenInThread], Callable[[], None] | None]
 
 
 class _OutdatedError(Exception):
-    """Pieces that were left out as stored may be gone."""
+    """Chunks that were left out as stored may be gone."""
 
 
 class Writer:
@@ -89,23 +89,23 @@ class Writer:
         seen.revision = max(seen.revision, thread.revision)
         seen.digests.update(digests)
 
-    def _commit(self, thread_id: str, assumed: SeenInThread, pieces: dict[bytes, Piece], row: WriteRow) -> None:
+    def _commit(self, thread_id: str, assumed: SeenInThread, chunks: dict[bytes, Chunk], row: WriteRow) -> None:
         def write(sql: Sql) -> tuple[Thread, SeenInThread, Callable[[], None] | None]:
             thread = Thread.touch(sql, thread_id)
             seen = self._current(thread_id, thread.epoch, thread.revision)
             if seen is not assumed and assumed.digests:
                 raise _OutdatedError
-            thread.add_pieces(pieces)
+            thread.add_chunks(chunks)
             return thread, seen, row(thread, seen)
 
         thread, seen, finish = self._store.transact(write, thread_id)
         seen.revision = max(seen.revision, thread.revision)
-        seen.digests.update(pieces)
+        seen.digests.update(chunks)
         if finish:
             finish()
 
     def _current(self, thread_id: str, epoch: int, new_revision: int | None = None) -> SeenInThread:
-        """What we have seen, which is forgotten if pieces were removed since or the database was restored."""
+        """What we have seen, which is forgotten if chunks were removed since or the database was restored."""
         with self._lock:
             seen = self._seen.get(thread_id)
             if not seen or seen.epoch != epoch or (new_revision is not None and new_revision <= seen.revision):

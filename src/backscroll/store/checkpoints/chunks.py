@@ -1,4 +1,4 @@
-"""What checkpoints are made of: immutable pieces, each named by its hash, which may refer to other pieces."""
+"""What checkpoints are made of: immutable chunks, each named by its hash, which may refer to other chunks."""
 
 import hashlib
 import threading
@@ -32,8 +32,8 @@ _VOCABULARY = (
 _local = threading.local()
 
 
-class Piece(NamedTuple):
-    """`refs` is the digests of other pieces, end to end. The store follows those, and never looks into `data`."""
+class Chunk(NamedTuple):
+    """`refs` is the digests of other chunks, end to end. The store follows those, and never looks into `data`."""
 
     refs: bytes
     data: bytes
@@ -42,7 +42,7 @@ class Piece(NamedTuple):
         return len(self.refs).to_bytes(4) + self.refs + self.data
 
     @classmethod
-    def unpack(cls, packed: bytes) -> "Piece":
+    def unpack(cls, packed: bytes) -> "Chunk":
         end = 4 + int.from_bytes(packed[:4])
         return cls(packed[4:end], packed[end:])
 

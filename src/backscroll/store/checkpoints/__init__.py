@@ -6,14 +6,14 @@ from typing import NamedTuple, TypeVar
 
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.store.base import Database
-from backscroll.store.pieces import split
+from backscroll.store.checkpoints.chunks import split
+from backscroll.store.checkpoints.thread import Key, Thread, to_bytes, to_text
 from backscroll.store.sql import Sql
-from backscroll.store.threads import Key, Thread, to_bytes, to_text
 
 T = TypeVar("T")
 
 _TABLES = {
-    "pieces": "digest, refs, data",
+    "pieces": "digest, refs, data",  # The chunks, under the name that stores have for them.
     "checkpoints": "namespace, checkpoint, run, base, data",
     "writes": "namespace, checkpoint, task, data",
 }
@@ -26,7 +26,7 @@ class ThreadListing(NamedTuple):
 
 
 class Collected(NamedTuple):
-    pieces: int
+    chunks: int
     bytes: int
 
 
@@ -46,7 +46,7 @@ def threads(store: Database) -> list[ThreadListing]:
 
 
 def read(store: Database, thread_id: str, reader: Callable[[Thread], T]) -> T | None:
-    """What `reader` finds, or None if there is no such thread. It starts again if pieces were removed under it."""
+    """What `reader` finds, or None if there is no such thread. It starts again if chunks were removed under it."""
     with store.reading() as sql:
         thread = Thread.find(sql, thread_id)
         while thread:
@@ -112,14 +112,14 @@ def drop_thread(sql: Sql, thread_id: str, unless_written_after: float = math.inf
 
 
 def collect(store: Database, dry_run: bool = False) -> Collected:
-    """Remove the pieces that no checkpoint or pending write reaches. A damaged thread is left as it is."""
+    """Remove the chunks that no checkpoint or pending write reaches. A damaged thread is left as it is."""
 
     def sweep(thread: Thread) -> list[int]:
         garbage = _garbage(thread)
         query = "SELECT LENGTH(data) FROM backscroll_pieces WHERE thread = ? AND digest = ?"
         sizes = [thread.sql.execute(query, (thread.id, digest)).fetchone()[0] for digest in garbage]
         if not dry_run:
-            thread.remove_pieces(garbage)
+            thread.remove_chunks(garbage)
         return sizes
 
     # Most threads have nothing to collect, and that much can be seen without making their writers wait.
@@ -136,13 +136,13 @@ def _garbage(thread: Thread) -> set[bytes]:
 
 
 def _missing(thread: Thread) -> set[bytes]:
-    # Rows before pieces: whatever is written in between can then only add pieces.
+    # Rows before chunks: whatever is written in between can then only add chunks.
     roots, links = thread.roots(), thread.links()
     return roots.union(*map(split, links.values())) - links.keys()
 
 
 def verify(store: Database) -> list[str]:
-    """Read every row and piece, and say what is wrong, in a line for each damaged thread."""
+    """Read every row and chunk, and say what is wrong, in a line for each damaged thread."""
     problems = []
     for name in thread_ids(store):
         try:
@@ -159,6 +159,6 @@ def verify(store: Database) -> list[str]:
 
 def _check(thread: Thread) -> None:
     if missing := _missing(thread):
-        raise StoreError(f"{len(missing)} pieces of its checkpoints are missing")
-    if wrong := sum(piece.digest() != digest for digest, piece in thread.pieces(thread.links())):
-        raise StoreError(f"{wrong} pieces of its checkpoints do not match their hashes")
+        raise StoreError(f"{len(missing)} chunks of its checkpoints are missing")
+    if wrong := sum(chunk.digest() != digest for digest, chunk in thread.chunks(thread.links())):
+        raise StoreError(f"{wrong} chunks of its checkpoints do not match their hashes")
