@@ -1,18 +1,24 @@
-"""Synthetic conversations that between them use every rule of rendering.
+"""Synthetic conversations that between them use every rule of rendering, and all else that a store can hold.
 
-A release runs them to write its sample store.
+A release runs them to write its sample stores.
 """
 
 import copy
 import hashlib
 import json
 
+import backscroll
 from backscroll import Conversation, Policy
 from backscroll.tokens.estimate import estimate
 from kit import histories as h
 from kit import rules
 from kit.provider import ProviderError
+from kit.server import Server
 
+WIRES = ("chat", "responses", "anthropic")
+OTHER_WIRES = ("gemini", "bedrock", "ollama")  # Their histories are written in the first format, and translated.
+THREAD = {"configurable": {"thread_id": "graph"}}
+TOLD = "My locker code is 4471-ZEBRA."
 WINDOW = 6_000
 PIN = "Never touch the auth schema."
 MARKER = {"cache_control": {"type": "ephemeral"}}
@@ -37,9 +43,12 @@ class Run:
         self.fields = {"tools": self.chat.tools(wire)} | fields
         self.items = [h.user("Refactor the billing module.")]
 
+    def build(self):
+        return h.request(self.wire, self.items, **self.fields)
+
     def send(self, *items, refusal=None):
         self.items += items
-        self.request = copy.deepcopy(h.request(self.wire, self.items, **self.fields))
+        self.request = copy.deepcopy(self.build())
         refusals = [refusal] if refusal else []
 
         def provider(body):
@@ -175,12 +184,73 @@ def chat_dialects(store):
     return run.work(11)
 
 
-def write_all(store):
-    """Write every conversation. The result has, for each, the digests of its bodies and its last request."""
-    runs = [write(store, wire) for write in (ordinary, stubs, repairs, markers) for wire in h.WIRES]
-    runs += [responses_items(store), chat_dialects(store)]
-    runs += [anthropic_blocks(store, "thinking-unbound", "claude-sonnet-4-5")]
-    runs += [anthropic_blocks(store, "thinking-bound", "claude-opus-5-5")]
+def translated(store, wire):
+    from kit import other_formats
+
+    class Translated(Run):
+        def build(self):
+            return other_formats.translated(wire, h.request("chat", self.items, **self.fields))
+
+    run = Translated(store, f"translated-{wire}", wire)
+    run.wire = "chat"
+    run.work(1, "code E4012\n" + "fine\n" * 9_000).hear([text_block("chat", "See this."), h.image("chat", PICTURE)])
+    run.chat.pin(PIN)
+    run.send(*h.calls("chat", ("unanswered", "ls", {})), h.user("Stop.")).work(14)
+    run.wire = wire
+    return run
+
+
+def graph(saver):
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import START, MessagesState, StateGraph
+
+    builder = StateGraph(MessagesState).add_node("reply", lambda state: {"messages": [AIMessage("Noted.")]})
+    return builder.add_edge(START, "reply").compile(checkpointer=saver)
+
+
+def checkpoints(store):
+    from backscroll.integrations.langgraph import BackscrollSaver
+
+    with BackscrollSaver(store) as saver:
+        for words in ("One.", "Two."):
+            graph(saver).invoke({"messages": [("user", words)]}, THREAD)
+
+
+def owned(store):
+    """One conversation of an owner's, and two that quote it: by automatic recall, and in a hidden round."""
+    from openai import OpenAI
+
+    for name, words in (("told", TOLD), ("recalls", "What is my locker code?")):
+        with Conversation(name, store=store, owner="user-7") as chat:
+            chat.add(h.user(words))
+            chat.call(lambda _: "Noted.", {"model": "gpt-4o"})
+            if name == "told" and hasattr(backscroll.Store, "profile"):
+                chat.run_tool("memory_keep", {"topic": "locker", "quote": TOLD})
+    turns = [h.calls("chat", ("call_1", "history_read", {"ref": "told:m1"}))]
+    with (
+        Server(script=lambda _: turns.pop() if turns else None) as server,
+        Conversation("reads", store=store, owner="user-7") as chat,
+        OpenAI(base_url=server.url + "/v1", api_key="none") as client,
+    ):
+        wrapped = backscroll.wrap(client, chat, recall=True)
+        for messages in ([h.user("Hello.")], [h.user("Hello."), h.reply("chat", "ok"), h.user("Thanks.")]):
+            wrapped.chat.completions.create(model="gpt-4o", messages=messages, max_tokens=100)
+    with backscroll.Store(store) as opened:
+        opened.pin("Allergic to nuts.", owner="user-7")
+
+
+def write_all(store, *, every_rule=True):
+    """Write a sample store. The result has, for each run, the digests of its bodies and its last request."""
+    runs = [ordinary(store, wire) for wire in WIRES]
+    if every_rule:
+        runs += [write(store, wire) for write in (stubs, repairs, markers) for wire in WIRES]
+        runs += [responses_items(store), chat_dialects(store)]
+        runs += [anthropic_blocks(store, "thinking-unbound", "claude-sonnet-4-5")]
+        runs += [anthropic_blocks(store, "thinking-bound", "claude-opus-5-5")]
+    checkpoints(store)
+    if hasattr(backscroll, "Store"):  # Owners and three more formats came with release 0.2.0.
+        runs += [translated(store, wire) for wire in OTHER_WIRES if every_rule]
+        owned(store)
     for run in runs:
         run.chat.close()
     return {run.chat.id: {"wire": run.wire, "sent": run.sent, "request": run.request} for run in runs}

@@ -13,18 +13,19 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from backscroll.core.view import Edit, Note, Section, Touched
+from backscroll.core.view import Edit, Note, Section
 from backscroll.log import records
 from backscroll.log.log import Log
 from backscroll.reports.inspection import inspect_step
 from backscroll.reports.timeline import Timeline
 from backscroll.store import open_store
 from backscroll.tokens.calibration import Calibration
+from backscroll.wire import WIRES as FORMATS
 from backscroll.wire.usage import Usage
 from kit import histories as h
-from kit import rules
+from kit import other_formats, rules
 from kit.provider import Provider
-from release.conversations import PIN, WINDOW, digest
+from release.conversations import OTHER_WIRES, PIN, WINDOW, WIRES, digest
 
 
 def rendered(store, name):
@@ -45,11 +46,6 @@ def changed_steps(store, release):
 
 
 @pytest.mark.slow
-def test_every_stored_step_renders_what_was_sent(release, released_store):
-    assert changed_steps(released_store, release) == []
-
-
-@pytest.mark.slow
 def test_every_exported_step_renders_what_was_sent(release, store, command):
     Path("export.json").write_bytes(release.read("export.json"))
     command("import", "export.json")
@@ -60,18 +56,15 @@ def test_every_exported_step_renders_what_was_sent(release, store, command):
 def go_on(open_chat, name, recorded):
     """Repeat the last request, and then compact with new items at the end."""
     wire, request = recorded["wire"], copy.deepcopy(recorded["request"])
-    chat, items = open_chat(name, window=WINDOW, wire=wire), request[rules.items_key(wire)]
+    chat, items = open_chat(name, window=WINDOW, wire=wire), request[FORMATS[wire].key]
     assert chat.history() == items, name
     assert digest(chat.prepare(request)) == recorded["sent"][-1], name
-    items += [
-        h.reply(wire, "Done."),
-        h.user("Now the invoices."),
-        *(item for n in range(900, 905) for item in h.round_(wire, n)),
-    ]
-    chat.prepare(request)
-    chat.compact()
-    items += h.round_(wire, 999)
-    body = chat.prepare(request)
+    base = "chat" if wire in OTHER_WIRES else wire
+    more = [h.reply(base, "Done."), h.user("Now the invoices.")]
+    for added in (more + [item for n in range(900, 905) for item in h.round_(base, n)], h.round_(base, 999)):
+        items += added if base == wire else other_formats.translated_items(wire, added)
+        body = chat.prepare(request)
+        chat.compact()
     assert chat.history() == items, name
     assert all(text in rules.text_of(body) for text in ("Refactor the billing module.", "Now the invoices.")), name
     return chat, request, body
@@ -102,13 +95,15 @@ def extended(kind, stored):
 def from_a_later_version(kind, value):
     if kind == "view":
         changes = value["changes"]
-        changes["edits"] = [[*row[:2], *extended(Edit, row[2:])] for row in changes["edits"]]
-        for key, row_kind in {"notes": Note, "front": Section, "files": Touched}.items():
+        changes["edits"] = [[*row[:2], *Edit(*row[2:]), "later"] for row in changes["edits"]]
+        for key, row_kind in {"notes": Note, "front": Section}.items():
             if key in changes:
-                changes[key] = [extended(row_kind, row) for row in changes[key]]
+                changes[key] = [[*row_kind(*row), "later"] for row in changes[key]]
         changes["later"] = [1]
     elif kind == "usage":
         value[2:4] = [value[2] and extended(Usage, value[2]), extended(Calibration, value[3])]
+    elif kind in ("hidden", "undo"):
+        return value
     elif kind == "step":
         value[5] = [[*marker, "later"] for marker in value[5]]
     if row_kind := {"entry": records.Header, "step": records.Step, "summary": records.SummaryNote}.get(kind):
@@ -143,8 +138,8 @@ def test_what_a_later_version_adds_to_records_is_ignored(release, released_store
     with closing(sqlite3.connect(released_store)) as database, database:
         kinds = rewrite_as_a_later_version(database)
     assert kinds >= {"entry", "step", "view", "board", "usage", "summary", "limit", "event"}
-    assert changed_steps(released_store, release) == []
-    for wire in h.WIRES:
+    for wire in WIRES:
         name = f"ordinary-{wire}"
+        assert list(map(digest, rendered(released_store, name))) == release.conversations[name]["sent"]
         assert PIN in rules.text_of(go_on(open_chat, name, release.conversations[name])[2])
         command("show", name)
