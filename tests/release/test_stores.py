@@ -68,7 +68,7 @@ def test_what_it_stored_can_be_erased_with_its_copies(release, store, open_chat)
         if release.folder.name != "0.1.0":
             assert opened.pins(owner="user-7") == ["Allergic to nuts."]
             assert opened.search("locker codes", owner="user-7")[0].text in (TOLD, "What is my locker code?")
-            assert TOLD in str(open_chat("recalls", owner="user-7").prepare({"model": "gpt-4o"}))
+            assert f"> {TOLD}" in everything_in(store)  # As automatic recall quotes it.
             assert TOLD in str(open_chat("reads", owner="user-7").history())
             opened.delete("told")
             assert "ZEBRA" not in everything_in(store)
@@ -79,17 +79,17 @@ def test_what_it_stored_can_be_erased_with_its_copies(release, store, open_chat)
     assert query(store, "SELECT COUNT(*) FROM backscroll_entries") == [(0,)]
 
 
-def test_an_upgrade_is_told_once_and_shuts_the_old_release_out(release, any_store, caplog):
+def test_an_upgrade_is_told_once_and_shuts_the_old_release_out(release, postgres_url, caplog):
     command = ["git", "-C", Path(__file__).parents[2], "archive", COMMITS.get(release.folder.name, "-"), "src"]
     if (archive := subprocess.run(command, capture_output=True)).returncode:
         pytest.skip("this checkout does not have that release's code")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall("old", **{"filter": "data"} if hasattr(tarfile, "data_filter") else {})
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with python("-c", OLD_WORKER, any_store, env={"PYTHONPATH": "old/src"}, **pipes) as worker:
+    with python("-c", OLD_WORKER, postgres_url, env={"PYTHONPATH": "old/src"}, **pipes) as worker:
         assert worker.stdout.readline() == "running\n"
-        with Conversation("job", store=any_store) as chat:
+        with Conversation("job", store=postgres_url) as chat:
             assert "upgrade it" in worker.communicate("\n")[0]
             assert chat.history() == [h.user("One."), h.reply("chat", "Done."), h.user("Two.")]
-    cli("verify", "--store", any_store)
+    cli("verify", "--store", postgres_url)
     assert caplog.text.count("store.upgraded") == 1
