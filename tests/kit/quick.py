@@ -3,7 +3,7 @@
 # These are not even imported. They load a framework, an SDK or a browser, or nearly all their tests run for long.
 SLOW_PATHS = [
     "integrations",
-    "formats",
+    "release/test_stores.py",
     "test_docs.py",
     "dashboard/test_browser.py",
     "dashboard/test_views.py",
