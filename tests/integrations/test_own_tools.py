@@ -14,7 +14,7 @@ import pytest
 
 import backscroll
 from backscroll import jsonio
-from backscroll.engine.call.tool_loop import MOST_ROUNDS
+from backscroll.engine.call.lookups import MOST_ROUNDS
 from backscroll.proxy.app import Proxy
 from backscroll.proxy.callers import Tenancy
 from backscroll.wire import WIRES
@@ -81,7 +81,7 @@ def test_an_evicted_fact_comes_back_with_no_tool_wired(connect, events, wire, do
     provider.script = look_it_up
     reply = ask(wire, client, items, stream)
     assert "It is 90417." in as_text(reply)
-    assert not re.search("history_search|Let me check", as_text(reply))
+    assert ("history_search" in as_text(reply), "Let me check" in as_text(reply)) == (False, stream)
 
     provider.script = None
     ask(wire, new_client(), [*items, *reply, said(wire, "Thanks.")], stream)
@@ -135,13 +135,18 @@ def test_a_long_remark_that_has_streamed_is_followed_by_the_answer_and_sent_back
 
 @streaming
 @pytest.mark.parametrize("wire", ALL_WIRES)
-def test_a_model_that_never_stops_searching_is_stopped(connect, wire, stream):
+def test_a_model_that_never_stops_searching_still_answers(connect, wire, stream):
     provider, client = connect(wire)
     numbers = itertools.count()
-    provider.script = lambda _: turn(wire, "Hm.", (f"s{next(numbers)}", *SEARCH[1:]))
+
+    def search_if_offered(body):
+        is_offered = "Search this conversation" in json.dumps(body)
+        return turn(wire, "", (f"s{next(numbers)}", *SEARCH[1:])) if is_offered else turn(wire, "I do not know.")
+
+    provider.script = search_if_offered
     reply = ask(wire, client(), [said(wire, "Hi")], stream)
-    assert (len(provider.requests), "history_search" in as_text(reply)) == (MOST_ROUNDS + 1, False)
-    assert "history_search" not in json.dumps(provider.requests[-1]["tools"])
+    assert (len(provider.requests), "history_search" in as_text(reply)) == (MOST_ROUNDS + 2, False)
+    assert ("I do not know." in as_text(reply), provider.invalid) == (True, [])
 
 
 def test_a_gemini_stream_that_is_one_json_array(connect, monkeypatch):
@@ -152,7 +157,7 @@ def test_a_gemini_stream_that_is_one_json_array(connect, monkeypatch):
     as_events = other_formats._gemini_stream
     monkeypatch.setattr(other_formats, "_gemini_stream", as_array)
     provider, client = connect("gemini")
-    scripted(provider, turn("gemini", "Wait.", SEARCH), turn("gemini", "It is 7."))
+    scripted(provider, turn("gemini", "", SEARCH), turn("gemini", "It is 7."))
     with rig.running(Proxy(client.url, {"store": ":memory:", "window": WINDOW}, recall=True)) as url:
         request = {"contents": [said("gemini", "My vault_pin is 7.")]}
         events = httpx2.post(f"{url}/v1beta/models/gemini-3-pro:streamGenerateContent", json=request).json()
@@ -184,7 +189,7 @@ def test_forced_tools_structured_output_and_raw_responses(connect):
     scripted(provider, *[turn("chat", "Wait.", SEARCH), turn("chat", '{"pin": 7}')] * 2)
     parsed = api.parse(**request, response_format=Pin)
     assert (parsed.choices[0].message.parsed, parsed.usage.prompt_tokens) == (Pin(pin=7), provider.sizes[-1])
-    chunks = api.with_raw_response.create(**request, stream=True).parse()
+    chunks = api.with_raw_response.create(**request, stream=True, response_format={"type": "json_object"}).parse()
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == '{"pin": 7}'
 
     forced = {"type": "function", "function": {"name": "save"}}
@@ -232,7 +237,8 @@ def test_async_clients(connect, store, stream):
                 return await events.get_final_message()
 
     message = asyncio.run(run())
-    assert ([block.text for block in message.content], message.stop_reason) == (["It is 7."], "end_turn")
+    texts = [block.text for block in message.content if block.type == "text"]
+    assert (texts, message.stop_reason) == (["Wait."] * stream + ["It is 7."], "end_turn")
 
 
 def test_strangers_who_open_alike_do_not_get_each_others_lookups(connect):

@@ -174,7 +174,7 @@ def test_a_client_that_hangs_up_cancels_the_upstream_call(serve, upstream, path,
     upstream.answer, data = answer, json.dumps(HELLO).encode()
     with socket.create_connection(("127.0.0.1", serve(upstream).base_url.port)) as client:
         client.sendall(
-            b"POST %b HTTP/1.1\r\nhost: proxy\r\ncontent-length: %d\r\n\r\n%b" % (path.encode(), len(data), data)
+            b"POST %b HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%b" % (path.encode(), len(data), data)
         )
         assert asked.wait(PATIENCE)
         assert not has_begun or client.recv(100).startswith(b"HTTP/1.1 200")
@@ -244,10 +244,13 @@ def test_shadow_measures_and_changes_nothing(serve, upstream, events, tmp_path):
     assert not (tmp_path / "steps").exists()
 
 
-def test_shadow_does_not_learn_from_the_usage_of_a_request_that_it_did_not_send(serve, provider, events):
-    provider.providers["chat"].window = 100_000
-    Agent(serve(provider, shadow=True)).work(1).send(long_history("chat", 40))
-    assert len(events.of("usage")) == 1
+def test_shadow_reports_all_usage_but_learns_only_from_requests_that_were_ours_too(serve, provider, events):
+    (seen := provider.providers["chat"]).window = 100_000
+    agent = Agent(serve(provider, shadow=True)).work(1)
+    for _ in range(2):
+        agent.send(long_history("chat", 40))
+    assert [each["input_tokens"] for each in events.of("usage")] == seen.sizes
+    assert events.of("usage")[1]["counted"] == events.of("usage")[2]["counted"] < seen.sizes[1] / 2
 
 
 def test_a_fault_of_ours_forwards_the_clients_request_and_says_so(serve, provider, events, monkeypatch):

@@ -1,12 +1,14 @@
 """Joins the pure core to the store, the model and the events.
 
 The adapters, `wrap`, the proxy and the lab are the engine's doors. They use the names below and no module inside this
-package, which import-linter enforces. A door fits a request with `begin`, and then works with the `Attempt`.
+package, which import-linter enforces. A door fits a request with `begin`, and then runs a `ModelCall`.
 """
 
 from backscroll.engine.call.attempt import Attempt
-from backscroll.engine.call.own_tools import client_tools, has_client_tools, offer_tools
-from backscroll.engine.call.tool_loop import ToolLoop
+from backscroll.engine.call.drivers import arun, run
+from backscroll.engine.call.model_call import ModelCall, Work
+from backscroll.engine.call.own_tools import client_tools, has_client_tools
+from backscroll.engine.call.replies import BILL_KEY, Bill
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
 from backscroll.engine.engine import (
@@ -14,6 +16,7 @@ from backscroll.engine.engine import (
     abegin,
     begin,
     finish_summaries,
+    owner_of,
     run_tool,
     stored_wire,
     warn_unmanaged,
@@ -22,22 +25,27 @@ from backscroll.engine.options import Config, Hints, Options, configure
 from backscroll.log.names import check_id
 
 __all__ = [
+    "BILL_KEY",
     "Attempt",
+    "Bill",
     "Comparison",
     "Config",
     "Conversation",
     "Engine",
     "Hints",
+    "ModelCall",
     "Options",
-    "ToolLoop",
+    "Work",
     "abegin",
+    "arun",
     "begin",
     "check_id",
     "client_tools",
     "configure",
     "finish_summaries",
     "has_client_tools",
-    "offer_tools",
+    "owner_of",
+    "run",
     "run_tool",
     "stored_wire",
     "warn_unmanaged",

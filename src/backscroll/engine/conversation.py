@@ -8,8 +8,12 @@ from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from backscroll import jsonio
+from backscroll.core.tools.specs import tool_specs
 from backscroll.engine.call import toolbox
-from backscroll.engine.call.attempt import Attempt, begin_on_thread, usage_in
+from backscroll.engine.call.attempt import Attempt, begin_on_thread
+from backscroll.engine.call.drivers import arun, run
+from backscroll.engine.call.model_call import ModelCall
+from backscroll.engine.call.replies import Reply, usage_in
 from backscroll.engine.options import Hints, Options, configure
 from backscroll.engine.state import held
 from backscroll.engine.state.open_logs import OpenLogs
@@ -21,7 +25,6 @@ from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.ingest import Branching
 from backscroll.log.names import check_id
-from backscroll.recall.specs import tool_specs
 from backscroll.store.base import Belonging
 from backscroll.wire import DEFAULT, WIRES
 from backscroll.wire.refusals import StreamRefusedError
@@ -120,7 +123,7 @@ class Conversation:
         If the provider reports an overflow, `send` gets a smaller body, at most four times. Other errors pass through.
         A stream is read up to its first content, so that an overflow which opens one is retried too.
         """
-        response: T = self._begin(request, Hints()).run(lambda attempt: send(attempt.body))
+        response: T = run(ModelCall(self._begin(request, Hints())), send)
         return response
 
     @overload
@@ -130,7 +133,7 @@ class Conversation:
     async def acall(self, send: Callable[[Json], Any], request: Mapping[str, Any]) -> Any:
         """As `call`, for an async `send`. The store is used on a thread, so it never stalls the event loop."""
         first: Attempt = await begin_on_thread(self._begin, request, Hints())
-        return await first.arun(lambda attempt: send(attempt.body))
+        return await arun(ModelCall(first), send)
 
     def prepare(self, request: Mapping[str, Any]) -> Json:
         """Fit `request` and return the body, for you to send. Follow it with `observe`, or `recover` after an error.
@@ -150,7 +153,7 @@ class Conversation:
         """Correct the token count by the usage in a response, or in the stream event that carries it."""
         wire = WIRES.get(self._position.session.log.wire or "", DEFAULT)
         if self._prepared:
-            self._prepared.placeholders().hear(response)
+            Reply(self._prepared).watch(response)
         if self._measures and (usage := usage_in(wire, response)):
             session, measure = self._position.session, _measured_by(self._measures, usage.size)
             session.monitor.spans.answered(measure.step, usage[:4])
@@ -170,11 +173,13 @@ class Conversation:
     def tools(self, wire: str = "chat", *, include: Iterable[str] = ()) -> list[Json]:
         """The definitions of the three history tools, to add to a request's tools. `answer` runs them.
 
+        With an owner there are "memory_keep" and "memory_forget" too.
         `include` adds "history_query", "pin_note", "compact_conversation" or "tool_search".
         """
         if wire not in WIRES:
             raise InvalidRequestError(f"unknown format {wire!r}; the formats are {', '.join(WIRES)}")
-        return [jsonio.plain(WIRES[wire].tool(*spec), "tool") for spec in tool_specs(include)]
+        specs = tool_specs(include, has_owner=self._position.session.log.owner is not None)
+        return [jsonio.plain(WIRES[wire].tool(*spec), "tool") for spec in specs]
 
     def answer(self, tool_call: Any) -> Json | None:
         """Run a call to one of our tools, and return its result in the call's own format. Any other call gives None."""

@@ -196,6 +196,10 @@ def warn_unmanaged(source: Conversation | Engine, what: str) -> None:
         deliver(source.config.listeners, event)
 
 
+def owner_of(chat: Conversation) -> str | None:
+    return chat._position.session.log.owner
+
+
 def stored_wire(chat: Conversation) -> str | None:
     """The format of a conversation's newest entry."""
     with chat._position.session.journal.reading() as log:

@@ -4,6 +4,7 @@ The client's history lacks them, so each is recorded with the place where it bel
 request. From then on they are entries like any others, which keeps the cache and signed thinking valid.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,6 +27,8 @@ class Hidden(NamedTuple):
     rounds: Sequence[Json]  # The items that go before the reply that the client saw.
     # What takes that reply's place, if the model's own differs: the reply with our calls in it, and their results.
     whole_reply: Sequence[Json] | None
+    # For each of those results, which end `whole_reply`, how many of the client's own results go before it.
+    places: Sequence[int] = ()
 
 
 def add_hidden(batch: Batch, tip: int, request: Request, shown: Sequence[Json], hidden: Hidden) -> None:
@@ -59,36 +62,43 @@ class Restorer:
         for record in records:
             position, before, *gists = jsonio.loads(record.body)[:4]
             start = len(request.leading) + position
-            if start < len(request.items) and _identity(request, start - 1) == before:
-                reply = _reply_at(request, start)
-                if reply and any(gist in gists for gist in _gists(reply) if gist):
+            if start > len(request.items) or _identity(request, start - 1) != before:
+                continue
+            if reply := _run_at(request, start, "model"):
+                if any(gist in gists for gist in _gists(reply) if gist):
                     found[start] = (len(reply), record.digest)
+            elif start == len(request.items) and request.wire.resumes(request.fields):
+                found[start] = (0, record.digest)
         self._load([digest for _, digest in found.values()])
         items = list(request.items)
         for start, (length, digest) in sorted(found.items(), reverse=True):
-            rounds, whole_reply = self._loaded[digest]
-            items[start : start + length * bool(whole_reply)] = [
-                request.wire.from_store(item, request.fields) for item in (*rounds, *(whole_reply or ()))
-            ]
+            rounds, whole_reply, places = self._loaded[digest]
+            ours = (*rounds, *(whole_reply if whole_reply and length else ()))
+            restored = [request.wire.from_store(item, request.fields) for item in ours]
+            end = start + length * bool(whole_reply)
+            if length and any(places):
+                results = items[end : end + len(_run_at(request, end, "tool"))]
+                end += len(results)
+                for place in reversed(places):
+                    results.insert(place, restored.pop())
+                restored += results
+            items[start:end] = restored
         return replace(request, items=items)
 
     def _load(self, digests: list[bytes]) -> None:
         if missing := [digest for digest in digests if digest not in self._loaded]:
             blobs = self._log.store.blobs(self._log.secret or "", missing)
-            self._loaded |= {digest: Hidden(*jsonio.loads(data)[:2]) for digest, data in blobs.items()}
+            self._loaded |= {digest: Hidden(*jsonio.loads(data)[:3]) for digest, data in blobs.items()}
 
 
 def _identity(request: Request, index: int) -> str:
     return Match(request, ROOT, index, index).identify(index).hex()
 
 
-def _reply_at(request: Request, start: int) -> list[Entry]:
-    reply = []
-    for index in range(start, len(request.items)):
-        if (entry := request.wire.parse(request.item(index), request.where(index))).role != "model":
-            break
-        reply.append(entry)
-    return reply
+def _run_at(request: Request, start: int, role: str) -> list[Entry]:
+    """The items from `start` on, for as long as they have that role."""
+    entries = (request.wire.parse(request.item(at), request.where(at)) for at in range(start, len(request.items)))
+    return list(itertools.takewhile(lambda entry: entry.role == role, entries))
 
 
 def _gists(reply: Iterable[Entry]) -> tuple[str, str]:

@@ -1,55 +1,47 @@
 """One try at a model call. Every door sends its requests through this, so there is one decision about retrying."""
 
-import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from backscroll.core.layout import Slot, layout
-from backscroll.engine.call.placeholders import PlaceholderWatch
-from backscroll.engine.call.replies import ReplyReader
-from backscroll.engine.call.streams import WatchedAsyncStream, WatchedStream, is_stream, raise_if_refused
+from backscroll.core.tools.specs import READ
+from backscroll.engine.call.own_tools import Offer
 from backscroll.engine.options import Hints
 from backscroll.engine.state import held
 from backscroll.engine.state.position import Position
-from backscroll.engine.step.learning import Measure, record_usage, retry_after
+from backscroll.engine.step.learning import Measure, record_usage
+from backscroll.engine.step.mending import mend
 from backscroll.engine.step.step import Call, take_step
-from backscroll.errors import BackscrollError, CannotFitError, StoreError
+from backscroll.errors import BackscrollError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.ingest import Branching
-from backscroll.wire.base import Rendered, Wire
-from backscroll.wire.refusals import classify
+from backscroll.log.own_tools import own_tools_in
+from backscroll.telemetry.events import warning
+from backscroll.wire.base import Rendered
+from backscroll.wire.refusals import classify, rejection_status, status_of
 from backscroll.wire.request import Request, read_request
 from backscroll.wire.usage import Usage
 
-UsageOf = Callable[[Any], Usage | None]
-
-
-def usage_in(wire: Wire, response: Any) -> Usage | None:
-    return wire.read_usage(wire.usage_fields(_body_of(response)))
-
-
-def _body_of(response: Any) -> Any:
-    """The SDKs' raw responses, and plain HTTP ones, have the provider's answer in their body."""
-    http = getattr(response, "http_response", response)
-    if getattr(http, "is_closed", False) is True and hasattr(http, "json"):
-        try:
-            return http.json()
-        except (ValueError, RuntimeError):
-            return None
-    return response
+# Beside the usual statuses, servers refuse tools with these: a gateway with 404, and llama.cpp with 500.
+_MAY_REFUSE_TOOLS = (403, 404, 405, 500, 501)
 
 
 class Attempt:
     """A fitted request. Send its `body`, and then say how that went with `done` or `failed`.
 
-    `run` and `arun` do all of that in a loop. Making an attempt, `done` and `failed` use the store, so async code calls
-    them on a thread.
+    `ModelCall` does that in a loop. Making an attempt, `done` and `failed` use the store, so async code calls them on a
+    thread.
     """
 
-    def __init__(self, position: Position, call: Call) -> None:
-        self.position, self._call = position, call
-        self._fitted = take_step(position.session, call)
+    def __init__(self, position: Position, call: Call, offer: Offer | None = None) -> None:
+        self.position, self._call, self.offer = position, call, offer
+        self._fitted = take_step(position.session, call._replace(tools=offer))
+        # Our tools in the request: the usual name of each, by the name that it has there.
+        self.our_tools = offer.names if offer and not call.hints.shadow else {}
+        self._suspected: Offer | None = None  # They were left out of this try, to see whether they were to blame.
+        self._is_proof = self._is_last = False
         if self._fitted.step:
             position.move_to(self._fitted.step.tip)
 
@@ -59,13 +51,20 @@ class Attempt:
         session = position.session
         if session.journal.closed:
             raise StoreError(f"conversation {session.name!r} is closed")
+
+        def first(request: Request, end: int = 0) -> "Attempt":
+            offer = Offer.for_request(request, hints, has_owner=session.log.owner is not None)
+            # Stubs name a handle only for history tools that run elsewhere.
+            handle = hints.handle and bool(own_tools_in(request).offered_as(READ))
+            return cls(position, Call(request, replace(hints, handle=handle), position.branching, end=end), offer)
+
         if not isinstance(request, Request):
             forced = hints.wire or session.config.settings.wire
             if on_stored := held.request_on_stored(position, request, forced):
                 with session.journal.reading() as log:
-                    return cls(position, Call(on_stored, hints, position.branching, end=position.end_to_answer(log)))
+                    return first(on_stored, position.end_to_answer(log))
             request = read_request(request, forced, session.log.wire, hints.model)
-        return cls(position, Call(request, hints, position.branching))
+        return first(request)
 
     @property
     def body(self) -> Json:
@@ -74,93 +73,80 @@ class Attempt:
 
     def done(self, usage: Usage | None) -> None:
         """The provider answered. Its usage, if it gave any, corrects the count for later steps."""
-        session = self.position.session
-        if measure := self.measure:
-            usage = usage if usage and usage.input else None  # Frameworks report zeros for a provider that gave none.
-            session.monitor.spans.answered(measure.step, usage[:4] if usage else ())
-            if usage:
-                record_usage(session.journal, measure, usage)
+        session, measure = self.position.session, self.measure
+        if measure is None:
+            return
+        usage = usage if usage and usage.input else None  # Frameworks report zeros for a provider that gave none.
+        session.monitor.spans.answered(measure.step, usage[:4] if usage else ())
+        if usage and self._call.hints.shadow:  # It measures the caller's request, and ours only while they are alike.
+            is_alike = self.is_unchanged and not (self.offer and self.offer.names)
+            usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
+        if usage:
+            record_usage(session.journal, measure, usage)
+        if (refused := self._suspected) and self._is_proof:
+            self._suspected = None
+            with contextlib.suppress(StoreError):
+                refused.remember_refusal(session.journal, measure.tip)
+            message = f"{measure.model} refuses our tools in requests like this one, so it cannot look anything up"
+            session.journal.report(measure.tip, warning("tools.refused", message))
 
     def failed(self, error: Any) -> "Attempt | None":
-        """A smaller attempt if `error` is a refusal that leaving something out can cure, and otherwise None."""
-        session, measure, cause = self.position.session, self.measure, _exception(error)
+        """Another attempt if `error` is a refusal that leaving something out may cure, and otherwise None."""
+        session, measure, call = self.position.session, self.measure, self._call
         if measure is None:
             return None
-        session.monitor.spans.answered(measure.step, error=type(cause).__name__ if cause else "_OTHER")
-        if isinstance(error, BackscrollError) or (refusal := classify(error, measure.used)) is None:
+        kind = type(error).__name__ if isinstance(error, BaseException) else "_OTHER"
+        session.monitor.spans.answered(measure.step, error=kind)
+        if call.hints.shadow or self._is_last:
             return None
-        try:
-            retry = retry_after(refusal, measure, self._call.retry, session.log)
-            if retry is None:
-                return None
-            kind = "thinking.stripped" if refusal.cause == "thinking" else "overflow"
-            event = {"type": kind, "cause": refusal.cause, "attempt": retry.number, "limit": refusal.limit}
-            session.monitor.trouble(measure.tip, event)
-            return Attempt(self.position, self._call._replace(retry=retry))
-        except CannotFitError as failure:
-            raise failure from cause
+        is_overflow = classify(error, measure.used) is not None
+        is_refusal = rejection_status(error) or status_of(error) in _MAY_REFUSE_TOOLS
+        suspected = self.offer if self.our_tools and is_refusal and not is_overflow else None
+        # Tools that were taken before are blamed last, since leaving them out would also cure a slight overflow.
+        if suspected and not (suspected.were_sent and (measure.answered or call.retry)):
+            return self._without(suspected, call, error) or self._mended(error, self.offer)
+        # If leaving them out changed nothing, they go back in.
+        smaller = self._mended(error, self.offer or (None if is_overflow else self._suspected))
+        if smaller and is_overflow:
+            smaller._suspected, smaller._is_proof = self._suspected, self._is_proof
+        if not smaller and suspected and (smaller := self._without(suspected, call._replace(retry=None), error)):
+            smaller._is_last = True
+        return smaller
 
-    def run(self, send: Callable[["Attempt"], Any], usage_of: UsageOf | None = None) -> Any:
-        """Call `send` with this attempt, and with smaller ones after an overflow, and return its response."""
-        attempt, wire = self, self.request.wire
-        while True:
-            try:
-                response = send(attempt)
-                if is_stream(response):
-                    return WatchedStream(wire, response, attempt.done, attempt.reader()).open()
-                raise_if_refused(wire, response)
-            except Exception as error:
-                if (smaller := attempt.failed(error)) is None:
-                    raise
-                attempt = smaller
-            else:
-                attempt._answered(response, usage_of)
-                return response
-
-    async def arun(self, send: Callable[["Attempt"], Any], usage_of: UsageOf | None = None) -> Any:
-        """As `run`, for a `send` that may be async. The store is never used on the event loop."""
-        import asyncio  # It is slow to import, and loaded already wherever this runs.
-
-        attempt, wire = self, self.request.wire
-        while True:
-            try:
-                response = send(attempt)
-                response = await response if inspect.isawaitable(response) else response
-                if isinstance(response, AsyncIterator):
-                    return await WatchedAsyncStream(wire, response, attempt.done, attempt.reader()).open()
-                raise_if_refused(wire, response)
-            except Exception as error:
-                if (smaller := await asyncio.to_thread(attempt.failed, error)) is None:
-                    raise
-                attempt = smaller
-            else:
-                await asyncio.to_thread(attempt._answered, response, usage_of)
-                return response
-
-    def continued(self, items: Sequence[Json]) -> "Attempt":
-        """The attempt for the same request with more items at its end, or with what the stored history has gained."""
-        request, position = self.request, self.position
-        call = self._call._replace(
-            request=replace(request, items=[*request.items, *items], as_string=False), retry=None
+    def _mended(self, error: Any, offer: Offer | None) -> "Attempt | None":
+        position, call = self.position, self._call
+        return mend(
+            position.session,
+            error,
+            self._fitted,
+            call.retry,
+            lambda retry: Attempt(position, call._replace(retry=retry), offer),
         )
-        if request.uses_stored:
-            call = call._replace(end=position.added)
+
+    def _without(self, suspected: Offer, call: Call, error: Any) -> "Attempt | None":
+        try:
+            attempt = Attempt(self.position, call)
+        except BackscrollError:
+            return None
+        # A server's own failure may have passed by itself.
+        attempt._suspected, attempt._is_proof = suspected, (status_of(error) or 0) < 500 or "tool" in str(error).lower()
+        return attempt
+
+    def continued(self, items: Sequence[Json], fields: Json, offer: Offer | None) -> "Attempt":
+        """The attempt for the same request with more items at its end, or with what a held history has gained."""
+        request, call = replace(self.request, fields=self.request.fields | fields), self._call._replace(retry=None)
+        if self.is_held:
+            call = call._replace(request=request, end=self.position.added)
+        else:
+            call = call._replace(request=replace(request, items=[*request.items, *items], as_string=False))
         if call.branching is Branching.NEVER:  # Another try at this very request may have gone a different way.
             call = call._replace(branching=Branching.STARTS_AFRESH)
-        return Attempt(position, call)
+        return Attempt(self.position, call, offer)
 
-    def placeholders(self) -> PlaceholderWatch:
-        """For a door that reads the reply itself: it warns of a placeholder that the model copied into a call."""
-        return PlaceholderWatch(self.request.wire, self.position.session.journal, is_needed=not self.is_unchanged)
-
-    def reader(self) -> ReplyReader:
-        """What must see this attempt's reply before the caller does."""
-        return ReplyReader(self.position, self.request.wire, self.placeholders(), keeps=self.request.uses_stored)
-
-    def _answered(self, response: Any, usage_of: UsageOf | None) -> None:
-        body = _body_of(response)
-        self.done(usage_of(response) if usage_of else usage_in(self.request.wire, body))
-        self.reader().whole(body)
+    @property
+    def is_held(self) -> bool:
+        """Whether the history is held here, so that the reply is added to it."""
+        return self.request.uses_stored
 
     # The rest describes the attempt, for doors that carry it over to a framework's own objects.
 
@@ -227,7 +213,3 @@ async def begin_on_thread(begin: Callable[[Any, Hints], Any], request: Any, hint
     if isinstance(request, Mapping):
         request = {key: value[:] if isinstance(value, list) else value for key, value in request.items()}
     return await asyncio.to_thread(begin, request, replace(hints, loop=asyncio.get_running_loop()))
-
-
-def _exception(error: Any) -> BaseException | None:
-    return error if isinstance(error, BaseException) else None

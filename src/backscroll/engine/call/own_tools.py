@@ -1,40 +1,105 @@
-"""Adds our tools to a client's request, for the doors that run them without the client's help."""
+"""Decides whether our tools join a request, for the doors that run them without the caller's help."""
 
-from collections.abc import Mapping
-from typing import Any
+import copy
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from backscroll import jsonio
-from backscroll.core.ways_back import OUR_PREFIX, OWN_TOOLS, QUERY
-from backscroll.jsonio import Json
-from backscroll.recall.specs import SPECS, TOOL_SEARCH, tool_specs
-from backscroll.wire.base import Wire
+from backscroll.core.tools.specs import KEEP, MEMORY_TOOLS, OUR_PREFIX, QUERY, READ, TOOL_SEARCH, tool_specs
+from backscroll.engine.options import Hints
+from backscroll.engine.state.journal import Journal
+from backscroll.log.log import Log
+from backscroll.log.own_tools import own_tools_in
+from backscroll.log.records import Step
+from backscroll.wire.identity import digest_of
 from backscroll.wire.request import Request
 
 _MANY_TOOLS_BYTES = 6_000  # Under this size a client's tools are all sent, so there is nothing to search for.
+_REMEMBERED = 1_000
+# The kinds of request that were refused for our tools, by store. A conversation's log has its own, for other workers.
+_refused: WeakKeyDictionary[object, set[tuple[str, str]]] = WeakKeyDictionary()
 
 
-def offer_tools(wire: Wire, request: Mapping[str, Any], model: str = "") -> tuple[Json, dict[str, str]]:
-    """The request with our tools added, and the usual name of each by the name that it has there.
+class Offer:
+    """Our tools for one call. The step asks for them, since only the log tells whether there is anything to look up."""
 
-    Nothing is added where we could not go on with the reply, or where the client runs the history tools itself.
-    """
-    body = dict(request)
-    fields = jsonio.plain({key: value for key, value in body.items() if key != wire.key}, "the request")
-    wire.check(fields)
+    def __init__(self, request: Request, hints: Hints) -> None:
+        self.is_waiting = not hints.recall
+        self.names: dict[str, str] = {}  # The usual name of each that was added, by the name that it has there.
+        self.were_sent = False  # The request before this one had them too.
+        self._request, self._tenant, self._forbids = request, hints.tenant, False
+
+    @classmethod
+    def for_request(cls, request: Request, hints: Hints, *, has_owner: bool) -> "Offer | None":
+        """None where we could not go on with the reply, or where the caller runs all of our tools itself."""
+        wire, fields = request.wire, request.fields
+        if hints.recall is False or wire.held_by_provider(fields) or not wire.takes_added_tools(fields, request.model):
+            return None
+        own = own_tools_in(request)
+        return None if own.offered_as(READ) and (own.offered_as(KEEP) or not has_owner) else cls(request, hints)
+
+    def added_to(self, request: Request, log: Log, tip: int) -> Request:
+        step = log.previous_step(tip)
+        view = log.view(step.view if step else 0)
+        self.names, self.were_sent = {}, READ in view.recall
+        known, remembered = log.learned[request.model].values.get("refuses_tools"), _refused.get(log.store)
+        if (known and known == self._kind) or (remembered and (self._tenant, self._kind) in remembered):
+            self.is_waiting = False
+            return request
+        # Once they have joined they stay, since every change to the tools costs the prompt cache.
+        self.is_waiting &= not (self.were_sent or view.folded or view.edits or log.owner)
+        if self.is_waiting:
+            return request
+        request, self.names = with_our_tools(request, has_owner=log.owner is not None)
+        return replace(request, fields=request.wire.forbidding_calls(request.fields)) if self._forbids else request
+
+    def forbidden(self) -> "Offer":
+        """The same tools, which signed thinking may rest on, in a request that must be answered in words."""
+        offer = copy.copy(self)
+        offer._forbids = True
+        return offer
+
+    def remember_refusal(self, journal: Journal, tip: int) -> None:
+        """The request was refused with our tools, and accepted without."""
+        remembered = _refused.setdefault(journal.log.store, set())
+        if len(remembered) >= _REMEMBERED:
+            remembered.clear()
+        remembered.add((self._tenant, self._kind))
+        learned = {"model": self._request.model, "refuses_tools": self._kind}
+        journal.write(lambda batch: journal.log.secret and batch.add("limit", tip, learned))
+
+    @property
+    def _kind(self) -> str:
+        """Requests are of a kind if they have the same model, options, way of reasoning and number of tools."""
+        request = self._request
+        fields = {key: value for key, value in request.fields.items() if not key.startswith("stream")}
+        options = {key: value if key.startswith(("reason", "think")) else None for key, value in fields.items()}
+        kind = [request.wire.name, request.model, options, len(request.wire.tool_list(fields))]
+        return digest_of(jsonio.dumps(kind, sort=True))[:8].hex()
+
+
+def with_our_tools(request: Request, *, has_owner: bool) -> tuple[Request, dict[str, str]]:
+    wire, fields = request.wire, request.fields
     given, taken = wire.tool_list(fields), set(wire.tool_names(fields))
-    written = jsonio.dumps(given)
-    is_wired = all(jsonio.dumps(SPECS[name][0]) in written for name in OWN_TOOLS)
-    if is_wired or wire.held_by_provider(fields) or not wire.takes_added_tools(fields, model):
-        return body, {}
-    specs = tool_specs([QUERY, *[TOOL_SEARCH] * (len(written) > _MANY_TOOLS_BYTES)])
+    has_many = len(jsonio.dumps(given)) > _MANY_TOOLS_BYTES
+    specs = tool_specs([QUERY, *[TOOL_SEARCH] * has_many], has_owner=has_owner)
+    if (own := own_tools_in(request)).offered_as(READ):  # The caller runs the history tools.
+        specs = [each for each in specs if each[0] in MEMORY_TOOLS and not own.offered_as(each[0])]
     names = {OUR_PREFIX + name if name in taken else name: name for name, _, _ in specs}
     ours = [wire.tool(offered, *spec[1:]) for offered, spec in zip(names, specs, strict=True)]
-    return body | wire.with_tools(fields, [*given, *ours]), names
+    return replace(request, fields=wire.with_tools(fields, [*given, *ours])), names
+
+
+def with_tools_as_at(step: Step, request: Request, log: Log) -> Request:
+    """A caller's request, with our tools if that step had them."""
+    had_ours = READ in log.view(step.view).recall
+    return with_our_tools(request, has_owner=log.owner is not None)[0] if had_ours else request
 
 
 def client_tools(request: Request) -> set[str]:
     """The names of a request's tools, without ours."""
-    return {name for name in request.wire.tool_names(request.fields) if name.removeprefix(OUR_PREFIX) not in SPECS}
+    own = own_tools_in(request)
+    return {name for name in request.wire.tool_names(request.fields) if not own.usual_name(name)}
 
 
 def has_client_tools(request: Request) -> bool:
@@ -42,11 +107,3 @@ def has_client_tools(request: Request) -> bool:
     # A tool that the provider hosts may have no name.
     ours = len(wire.tool_names(fields)) - len(names := client_tools(request))
     return bool(names) or (wire.has_tools(fields) and (not ours or len(wire.tool_list(fields)) > ours))
-
-
-def without_our_tools(wire: Wire, body: Json, names: Mapping[str, str]) -> Json:
-    """A fitted body in which the model can no longer call our tools."""
-    others = [
-        tool for tool in wire.tool_list(body) if names.keys().isdisjoint(wire.tool_names(wire.with_tools({}, [tool])))
-    ]
-    return wire.with_tools(body, others) if others else wire.forbidding_calls(body)

@@ -13,7 +13,8 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_stream_writer
 
-from backscroll.engine import Attempt, Options, run_tool
+from backscroll.core.tools.specs import tool_specs
+from backscroll.engine import Attempt, ModelCall, Options, arun, run, run_tool
 from backscroll.errors import SettingsError
 from backscroll.integrations.adapter import Adapter, engine_for
 from backscroll.integrations.langchain import deep_agents, models, private_api
@@ -22,7 +23,6 @@ from backscroll.integrations.message_map import MappedCall
 from backscroll.integrations.offered import offered
 from backscroll.jsonio import Json
 from backscroll.recall.files import Files
-from backscroll.recall.specs import tool_specs
 
 
 class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -37,7 +37,7 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
     def __init__(self, *, include: Iterable[str] = (), backend: Any = None, **options: Unpack[Options]) -> None:
         private_api.check()
-        self.tools = [self._tool(*spec) for spec in tool_specs(include)]
+        self.tools = [self._tool(*spec) for spec in tool_specs(include, has_owner=options.get("owner") is not None)]
         summarizer = models.as_summarizer(options.get("summarizer"))
         self._engine = engine_for(options, summarizer=summarizer, files=_files(options.get("files"), backend))
         self._engine.config.listeners.append(_stream_status)
@@ -52,9 +52,8 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         mapped, first = self._begin(request)
-        response: ModelResponse[Any] = first.run(
-            lambda attempt: handler(_fitted(request, mapped, attempt)), models.usage_of
-        )
+        call = ModelCall(first, models.usage_of)
+        response: ModelResponse[Any] = run(call, lambda _: handler(_fitted(request, mapped, call.attempt)))
         return response
 
     async def awrap_model_call(
@@ -63,9 +62,8 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         # The thread outlives a cancelled task, so it gets a list that nobody else will change.
         request = request.override(messages=list(request.messages))
         mapped, first = await asyncio.to_thread(self._begin, request, asyncio.get_running_loop())
-        response: ModelResponse[Any] = await first.arun(
-            lambda attempt: handler(_fitted(request, mapped, attempt)), models.usage_of
-        )
+        call = ModelCall(first, models.usage_of)
+        response: ModelResponse[Any] = await arun(call, lambda _: handler(_fitted(request, mapped, call.attempt)))
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from agents import FunctionTool, Model, ModelProvider, ModelResponse
 
-from backscroll.engine import Attempt, Conversation, Hints, abegin
+from backscroll.engine import Attempt, Conversation, Hints, ModelCall, abegin, arun
 from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.offered import names_in, offered
 from backscroll.integrations.openai_agents import private_api
@@ -30,8 +30,9 @@ class FittedModel(Model):
         if (run := current.get()) is None:
             return await self.wrapped.get_response(**call)
         chat, first = await self._begin(run, call)
-        response: ModelResponse = await first.arun(
-            lambda attempt: self.wrapped.get_response(**_fitted(call, attempt)), _usage_of
+        fitted = ModelCall(first, _usage_of)
+        response: ModelResponse = await arun(
+            fitted, lambda _: self.wrapped.get_response(**_fitted(call, fitted.attempt))
         )
         run.note_calls(response.output, chat)
         return response
@@ -41,7 +42,8 @@ class FittedModel(Model):
         stream: Any
         if run := current.get():
             chat, first = await self._begin(run, call)
-            stream = await first.arun(lambda attempt: self.wrapped.stream_response(**_fitted(call, attempt)))
+            fitted = ModelCall(first)
+            stream = await arun(fitted, lambda _: self.wrapped.stream_response(**_fitted(call, fitted.attempt)))
         else:
             stream = self.wrapped.stream_response(**call)
         async with contextlib.aclosing(stream) if hasattr(stream, "aclose") else contextlib.nullcontext():

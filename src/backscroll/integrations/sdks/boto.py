@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from backscroll.engine import Hints
-from backscroll.integrations.sdks.calls import HEADER, Calls, belonging_to
+from backscroll.integrations.sdks.calls import Calls, named_in, without_ours
 from backscroll.jsonio import Json
-
-_HINTS = Hints(wire="bedrock")
+from backscroll.wire import WIRES
+from backscroll.wire.transport import Route
 
 
 class _Response(dict[str, Any]):
@@ -21,22 +20,28 @@ def recognises(client: Any) -> bool:
 def wrapped(client: Any, calls: Calls) -> Any:
     plain = getattr(client, "_backscroll_plain", client)
 
-    def converse(**arguments: Any) -> Json:
-        id = _take_id(arguments)
-        chat, response = calls.make(arguments, _HINTS, id, lambda body: plain.converse(**body))
-        fitted: Json = belonging_to(chat, _Response(response))
+    def call(method: Any, arguments: Json) -> Json:
+        # boto3 takes no extra headers, so the conversation and its owner are named in the request's metadata.
+        if names := named_in(metadata := arguments.get("requestMetadata")):
+            del arguments["requestMetadata"]
+            arguments |= {"requestMetadata": others} if (others := without_ours(metadata)) else {}
+        if WIRES["bedrock"].has_no_history(arguments):
+            return _Response(method(**arguments))
+        response = _Response()
+
+        def send(body: Json) -> Any:
+            response.update(whole := method(**body))
+            return _events(whole["stream"]) if "stream" in whole else whole
+
+        origin, reply = calls.make(arguments, calls.hints(Route("bedrock")), names, send)
+        fitted: Json = origin.of(_Response(response | {"stream": reply} if "stream" in response else reply))
         return fitted
+
+    def converse(**arguments: Any) -> Json:
+        return call(plain.converse, arguments)
 
     def converse_stream(**arguments: Any) -> Json:
-        id, response = _take_id(arguments), _Response()
-
-        def send(body: Json) -> Iterator[Json]:
-            response.update(plain.converse_stream(**body))
-            return _events(response["stream"])
-
-        chat, response["stream"] = calls.make(arguments, _HINTS, id, send)
-        fitted: Json = belonging_to(chat, response)
-        return fitted
+        return call(plain.converse_stream, arguments)
 
     def close() -> None:
         calls.close()
@@ -48,15 +53,6 @@ def wrapped(client: Any, calls: Calls) -> Any:
         vars(plain), _backscroll_plain=plain, converse=converse, converse_stream=converse_stream, close=close
     )
     return fitted
-
-
-def _take_id(arguments: Json) -> str | None:
-    """boto3 takes no extra headers, so the conversation's id comes in the request's metadata."""
-    metadata = dict(arguments.get("requestMetadata") or {})
-    if (id := metadata.pop(HEADER, None)) is not None:
-        del arguments["requestMetadata"]
-        arguments.update({"requestMetadata": metadata} if metadata else {})
-    return None if id is None else str(id)
 
 
 def _events(stream: Any) -> Iterator[Json]:

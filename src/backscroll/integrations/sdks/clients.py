@@ -1,18 +1,19 @@
 """Wraps the providers' own clients. `sdks/` has a file for each kind."""
 
+import dataclasses
 from typing import Any, TypeVar, Unpack
 
 from backscroll.engine import Conversation, Engine, Options
 from backscroll.errors import InvalidRequestError, NotFoundError, SettingsError
 from backscroll.integrations.sdks import boto, genai, ollama, stainless
 from backscroll.integrations.sdks import private_api as sdk_private_api
-from backscroll.integrations.sdks.calls import Calls, conversation_holding
+from backscroll.integrations.sdks.calls import Calls, Origin, origins
 
 Client = TypeVar("Client")
 
 
 def wrap(
-    client: Client, conversation: Conversation | None = None, *, recall: bool = False, **options: Unpack[Options]
+    client: Client, conversation: Conversation | None = None, *, recall: bool | None = None, **options: Unpack[Options]
 ) -> Client:
     """Return a copy of `client` whose model calls are fitted. The client itself is not changed.
 
@@ -20,7 +21,8 @@ def wrap(
     bedrock-runtime. With `conversation`, every call belongs to that one. Given `Conversation`'s options instead, the
     client serves many, and each call names its own with the x-backscroll-conversation header.
 
-    With `recall`, each request gains the history tools, and Backscroll answers the model's calls to them itself.
+    Once there is something to look up, requests gain the history tools, and Backscroll answers the model's calls to
+    them itself. `recall=True` offers them from the first request, and `recall=False` never.
 
         client = backscroll.wrap(OpenAI(), conversation=backscroll.Conversation("task-42"))
     """
@@ -38,7 +40,15 @@ def wrap(
 
 def conversation_of(response: Any) -> Conversation:
     """The conversation that a wrapped client's response or stream belongs to. Gemini's responses do not tell."""
-    for each in (response, sdk_private_api.inner_stream(response)):
-        if chat := conversation_holding(each):
-            return chat
+    return _origin(response).chat
+
+
+def usage_of(response: Any) -> dict[str, int]:
+    """The requests and tokens that were billed for a wrapped client's response or stream, hidden rounds included."""
+    return dataclasses.asdict(_origin(response).bill)
+
+
+def _origin(response: Any) -> Origin:
+    if origin := origins.get(id(response)) or origins.get(id(sdk_private_api.inner_stream(response))):
+        return origin
     raise NotFoundError("this response did not come from a wrapped client")

@@ -35,6 +35,8 @@ def check(client: Any) -> None:
     resource = client.messages if provider == "anthropic" else client.chat.completions
     if getattr(resource, "_post", None) != client.post:
         raise unsupported(provider, "model calls do not go through the client's post method")
+    if not (hasattr(owner, "_prepare_request") and hasattr(client, "_client")):
+        raise unsupported(provider, "the client prepares its HTTP requests in a new way")
     make_options = getattr(module, "make_request_options", None)
     if not make_options or EXTRA_BODY not in make_options(extra_body={"a": 1}):
         raise unsupported(provider, f"extra_body is not passed on as {EXTRA_BODY}")

@@ -3,17 +3,19 @@
 Every method of both SDKs that reaches a model goes through the client's `post`, so that is where we fit.
 """
 
+import datetime
 import functools
+import importlib
 import inspect
-from collections.abc import Mapping
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
-from backscroll.engine import Conversation, Hints
 from backscroll.integrations.sdks import private_api as sdk_private_api
-from backscroll.integrations.sdks.calls import HEADER, OWNER_HEADER, Calls, belonging_to
-from backscroll.integrations.sdks.json_relay import JsonRelay
+from backscroll.integrations.sdks.calls import OUR_HEADERS, Calls, named_in, without_ours
 from backscroll.jsonio import Json
 from backscroll.wire import WIRES, route_of
+from backscroll.wire.relay import STALE_HEADERS, Relay
 from backscroll.wire.transport import Route
 from backscroll.wire.unmanaged import unmanaged_at
 
@@ -25,7 +27,14 @@ def recognises(client: Any) -> bool:
 def wrapped(client: Any, calls: Calls) -> Any:
     base: Any = getattr(type(client), "_backscroll_base", type(client))
     # A subclass, because `with_options` makes a new client of the same class.
+
+    def prepare_request(client: Any, request: Any) -> Any:
+        for name in OUR_HEADERS:
+            request.headers.pop(name, None)
+        return base._prepare_request(client, request)
+
     members = {
+        "_prepare_request": prepare_request,
         "_backscroll_base": base,
         "post": (_apost if inspect.iscoroutinefunction(base.post) else _post)(base, calls),
         "close": _closing(base, calls),
@@ -36,43 +45,55 @@ def wrapped(client: Any, calls: Calls) -> Any:
         members["responses"] = _watching_sockets(base, calls)
     fitted = client.with_options()
     fitted.__class__ = type(base.__name__, (base,), members)
+    fitted = fitted.with_options()  # Some clients bind their resources to `post` as they are made.
     sdk_private_api.check(fitted)
     return fitted
 
 
 class _Call:
-    """One call's arguments, taken apart."""
+    """One call's arguments, taken apart, and the way back from JSON to the SDK's own objects.
 
-    def __init__(self, client: Any, route: Route, arguments: Json, *, recalls: bool) -> None:
-        self.arguments, self.options = arguments, dict(arguments.get("options") or {})
-        given = {**client.default_headers, **(self.options.get("headers") or {})}
-        self.headers = {name.lower(): value for name, value in given.items() if isinstance(value, str)}
-        self.request = {**arguments["body"], **(self.options.pop(sdk_private_api.EXTRA_BODY, None) or {})}
-        self.wire, self.hints = WIRES[route.wire], Hints(wire=route.wire, model=route.model)
-        # Usage that we ask for comes in an event that the caller does not expect, and a raw response cannot hide it.
-        self.recalls, self.wants_raw = recalls, sdk_private_api.RAW_RESPONSE_HEADER in self.headers
-        self.usage_option = {} if self.wants_raw and not recalls else self.wire.usage_option(self.request)
+    We ask the SDK for its raw response, and put an HTTP response of our own into that. So the SDK parses the outcome as
+    it would any other, whichever of its methods was called.
+    """
 
-    def drops_usage_option(self, error: Exception) -> bool:
-        """Some servers refuse fields that they do not know, and say which. Returns whether to send again."""
-        words = f"{error} {getattr(error, 'body', '')}"
-        is_refused = getattr(error, "status_code", 0) in (400, 422) and any(name in words for name in self.usage_option)
-        if is_refused:
-            self.usage_option = {}
-        return is_refused
+    def __init__(self, client: Any, route: Route, arguments: Json, calls: Calls) -> None:
+        self._arguments, self._options = arguments, dict(arguments.get("options") or {})
+        given = (client._client.headers, client.default_headers, self._options.get("headers") or {})
+        self._headers = {name.lower(): v for each in given[1:] for name, v in each.items() if isinstance(v, str)}
+        self.wire, self.hints, self.names = WIRES[route.wire], calls.hints(route), named_in(*given)
+        self.request = {**arguments["body"], **(self._options.pop(sdk_private_api.EXTRA_BODY, None) or {})}
+        self.wants_raw = sdk_private_api.RAW_RESPONSE_HEADER in self._headers
+        self.relay, self._began = Relay(self.wire, streams=bool(arguments.get("stream"))), time.monotonic()
+        self.raw: Any = None  # The SDK's newest raw response.
 
     def fitted(self, body: Json) -> Json:
-        given = self.options.get("headers") or {}
-        headers = {name: value for name, value in given.items() if name.lower() not in (HEADER, OWNER_HEADER)}
-        if self.recalls and not self.wants_raw:
-            headers[sdk_private_api.RAW_RESPONSE_HEADER] = sdk_private_api.RAW_RESPONSE
-        headers |= self.wire.extra_headers(body, self.headers)
-        return self.arguments | {"body": body | self.usage_option, "options": self.options | {"headers": headers}}
+        headers = without_ours(self._options.get("headers")) | self.wire.extra_headers(body, self._headers)
+        headers |= {} if self.wants_raw else {sdk_private_api.RAW_RESPONSE_HEADER: sdk_private_api.RAW_RESPONSE}
+        return self._arguments | {"body": body, "options": self._options | {"headers": headers}}
 
-    def finish(self, chat: Conversation, response: Any) -> Any:
-        if self.usage_option and hasattr(response, "hides"):
-            response.hides = self.wire.is_usage_only
-        return belonging_to(chat, response)
+    def holding(self, reply: Any) -> Any:
+        """The raw response, now with the call's reply or its stream of events."""
+        raw, relay, given = self.raw, self.relay, self.raw.http_response
+        http = importlib.import_module(type(given).__module__.partition(".")[0])  # The SDK's own HTTP library.
+
+        async def frames(_: Any) -> AsyncIterator[bytes]:
+            async for event in reply:
+                yield relay.frame(event)
+
+        body: Json
+        if isinstance(reply, Iterator):
+            members = {"__iter__": lambda _: map(relay.frame, reply), "close": lambda _: reply.close()}  # type: ignore[attr-defined]
+            body = {"stream": type("Body", (http.SyncByteStream,), members)()}
+        elif isinstance(reply, AsyncIterator):
+            members = {"__aiter__": frames, "aclose": lambda _: reply.aclose()}  # type: ignore[attr-defined]
+            body = {"stream": type("Body", (http.AsyncByteStream,), members)()}
+        elif (body := {"content": relay.body(reply)})["content"] is given.content:
+            return raw
+        headers = [each for each in given.headers.raw if each[0].lower() not in STALE_HEADERS]
+        raw.http_response = http.Response(given.status_code, headers=headers, request=given.request, **body)
+        raw.http_response.elapsed = datetime.timedelta(seconds=time.monotonic() - self._began)
+        return raw
 
 
 def _read(client: Any, path: str, arguments: Json, calls: Calls) -> _Call | None:
@@ -82,60 +103,36 @@ def _read(client: Any, path: str, arguments: Json, calls: Calls) -> _Call | None
     # A request to count tokens is no step of a conversation.
     if not route or route.counts or not isinstance(arguments.get("body"), Mapping):
         return None
-    call = _Call(client, route, arguments, recalls=calls.recall and route.generates)
+    call = _Call(client, route, arguments, calls)
     return None if call.wire.has_no_history(call.request) else call
 
 
 def _post(base: Any, calls: Calls) -> Any:
     def post(client: Any, path: str, **arguments: Any) -> Any:
-        send = functools.partial(base.post, client, path)
         if (call := _read(client, path, arguments, calls)) is None:
-            return send(**arguments)
+            return base.post(client, path, **arguments)
 
-        def send_fitted(body: Json) -> Any:
-            try:
-                return send(**call.fitted(body))
-            except Exception as error:
-                if not call.drops_usage_option(error):
-                    raise
-            return send(**call.fitted(body))
+        def send(body: Json) -> Any:
+            call.raw = base.post(client, path, **call.fitted(body))
+            return call.relay.read(call.raw.http_response)
 
-        id, owner = call.headers.get(HEADER), call.headers.get(OWNER_HEADER)
-        if not call.recalls:
-            return call.finish(*calls.without_recall().make(call.request, call.hints, id, send_fitted, owner))
-        relay = JsonRelay(call.wire, streams=bool(arguments.get("stream")), hides_usage=lambda: call.usage_option)
-        chat, reply = calls.make(call.request, call.hints, id, lambda body: relay.read(send_fitted(body)), owner)
-        raw = relay.written(reply)
-        return belonging_to(chat, raw if call.wants_raw else raw.parse())
+        origin, reply = calls.make(call.request, call.hints, call.names, send)
+        return origin.of(call.holding(reply) if call.wants_raw else call.holding(reply).parse())
 
     return post
 
 
 def _apost(base: Any, calls: Calls) -> Any:
     async def post(client: Any, path: str, **arguments: Any) -> Any:
-        send = functools.partial(base.post, client, path)
         if (call := _read(client, path, arguments, calls)) is None:
-            return await send(**arguments)
+            return await base.post(client, path, **arguments)
 
-        async def send_fitted(body: Json) -> Any:
-            try:
-                return await send(**call.fitted(body))
-            except Exception as error:
-                if not call.drops_usage_option(error):
-                    raise
-            return await send(**call.fitted(body))
+        async def send(body: Json) -> Any:
+            call.raw = await base.post(client, path, **call.fitted(body))
+            return await call.relay.aread(call.raw.http_response)
 
-        id, owner = call.headers.get(HEADER), call.headers.get(OWNER_HEADER)
-        if not call.recalls:
-            return call.finish(*await calls.without_recall().amake(call.request, call.hints, id, send_fitted, owner))
-        relay = JsonRelay(call.wire, streams=bool(arguments.get("stream")), hides_usage=lambda: call.usage_option)
-
-        async def send_for_json(body: Json) -> Any:
-            return await relay.aread(await send_fitted(body))
-
-        chat, reply = await calls.amake(call.request, call.hints, id, send_for_json, owner)
-        raw = await relay.awritten(reply)
-        return belonging_to(chat, raw if call.wants_raw else await raw.parse())
+        origin, reply = await calls.amake(call.request, call.hints, call.names, send)
+        return origin.of(call.holding(reply) if call.wants_raw else await call.holding(reply).parse())
 
     return post
 
