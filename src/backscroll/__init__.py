@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from backscroll.core.policy import Policy
     from backscroll.engine.conversation import Conversation
     from backscroll.engine.store import Store
-    from backscroll.integrations.sdks.clients import conversation_of, wrap
+    from backscroll.integrations.sdks.clients import conversation_of, usage_of, wrap
     from backscroll.recall.files import Files
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "Store",
     "StoreError",
     "conversation_of",
+    "usage_of",
     "wrap",
 ]
 
@@ -41,6 +42,7 @@ _HOMES = {
     "Policy": "core.policy",
     "Store": "engine.store",
     "conversation_of": "integrations.sdks.clients",
+    "usage_of": "integrations.sdks.clients",
     "wrap": "integrations.sdks.clients",
 }
 
