@@ -5,17 +5,31 @@ The items of Gemini, Bedrock and Ollama are written as Chat Completions, and `re
 
 import base64
 import json
+import os
 import random
 import struct
 import zlib
 
 from kit import rules
-from kit.other_formats import OTHER_WIRES, translated
+from kit.other_formats import OTHER_WIRES, translated, translated_items
 from kit.provider import Provider
 
 WIRES = ("chat", "responses", "anthropic")
 ALL_WIRES = (*WIRES, *OTHER_WIRES)
 _WORDS = "the of value cache index request worker table order field server client returns while after build".split()  # noqa: SIM905
+
+
+def in_several_formats(test):
+    """Runs a test in three of the six formats, chosen by its name, or in all if BACKSCROLL_TEST_EVERY_FORMAT is set.
+
+    So the suite covers every format, at half the cost.
+    """
+    import pytest  # The benchmarks use this module too.
+
+    bits = zlib.crc32(test.__name__.encode())
+    alike = (("chat", "ollama"), ("responses", "gemini"), ("anthropic", "bedrock"))
+    chosen = [pair[bits >> at & 1] for at, pair in enumerate(alike)]
+    return pytest.mark.parametrize("wire", ALL_WIRES if os.getenv("BACKSCROLL_TEST_EVERY_FORMAT") else chosen)(test)
 
 
 def filler(chars, seed=0):
@@ -88,6 +102,11 @@ def results(wire, *given):
 def round_(wire, number, result=None, arguments=None, name="read_file"):
     made = (f"call_{number}", name, arguments or {"path": f"src/file_{number}.py"})
     return calls(wire, made) + results(wire, (made[0], filler(2_000, number) if result is None else result))
+
+
+def native(wire, items):
+    """Items as a request in this format holds them."""
+    return translated_items(wire, items) if wire in OTHER_WIRES else items
 
 
 def request(wire, items, system="You are a careful agent.", **fields):

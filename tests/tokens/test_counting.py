@@ -106,6 +106,7 @@ def test_cached_tokens_count_once(usage):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scale", [0.75, 1.4])
+@h.in_several_formats
 def test_with_usage_the_count_is_within_three_percent(wire, scale, open_chat, events):
     agent = Agent(open_chat(window=32_000), wire, 32_000)
     agent.provider.scale = scale
@@ -139,6 +140,7 @@ def test_the_real_limit_is_learned_and_remembered(wire, open_chat, events):
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_retries_are_strictly_smaller_and_bounded(wire, open_chat):
     agent, sizes = Agent(open_chat(window=100_000), wire, 100_000).work(100), []
 
@@ -153,12 +155,14 @@ def test_retries_are_strictly_smaller_and_bounded(wire, open_chat):
     assert sizes == sorted(set(sizes), reverse=True)
 
 
+@h.in_several_formats
 def test_recovering_by_hand(wire, open_chat):
     agent = Agent(open_chat(window=1_000_000), wire)
     agent.items += [item for number in range(60) for item in h.round_(wire, number)]
     with pytest.raises(ProviderError) as raised:
         agent.provider(agent.chat.prepare(agent.request))
-    assert agent.provider(agent.chat.recover(raised.value))["usage"]
+    agent.provider(agent.chat.recover(raised.value))
+    assert "Refactor the billing module." in agent.text
 
 
 def test_an_allowance_over_the_real_window_is_a_typed_error(open_chat):

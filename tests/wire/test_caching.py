@@ -75,9 +75,10 @@ def test_a_callers_moving_markers_are_not_edits_and_keep_working(in_place, open_
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_a_changed_system_prompt_is_not_an_edit(wire, open_chat):
     agent = Agent(open_chat(), wire).work(40)
-    front = agent.sent[1 if wire == "chat" else 0]
+    front = agent.sent[1 if agent.provider.wire == "chat" else 0]
     agent.fields["system"] = "It is now Tuesday."
     agent.work(1)
     assert front in agent.sent

@@ -28,12 +28,13 @@ def sample(wire):
     picture = h.user([h.image(wire, h.png(9, 9, 2_000))])
     items = [h.user("Go."), *h.calls(wire, ("a", "edit", {"path": "a.py", "old": "x", "new": "y"}), thinking=True)]
     items += [*h.results(wire, ("a", h.filler(9_000))), h.reply(wire, "Done."), picture]
-    tools = [{"name": "edit", "input_schema": {}}]
+    tools = [WIRES[wire].tool("edit", "Edits.", {})]
     return h.request(wire, items, tools=tools, thinking={"type": "enabled"}, metadata={"user": "u"})
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("later_rounds", [0, 8])
+@h.in_several_formats
 def test_damaged_requests(wire, later_rounds, open_chat):
     rng, key, answered = random.Random(later_rounds), rules.items_key(wire), 0
     for _ in range(150):
@@ -44,7 +45,7 @@ def test_damaged_requests(wire, later_rounds, open_chat):
         else:
             holder[at] = copy.deepcopy(rng.choice(ODD))
         if isinstance(request.get(key), list):
-            request[key] += [item for number in range(later_rounds) for item in h.round_(wire, number)]
+            request[key] += [item for number in range(later_rounds) for item in h.native(wire, h.round_(wire, number))]
         chat = open_chat(store=":memory:", window=4_000, wire=rng.choice([wire, None]))
         try:
             body = chat.prepare(request)
@@ -71,13 +72,15 @@ def test_repetitive_text_is_no_harder_than_any_other(unit, open_chat):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
+@h.in_several_formats
 def test_rounds_are_the_same_scanned_whole_or_step_by_step(wire, seed):
     rng, entries, rounds = random.Random(seed), [], None
     for _ in range(40):
         made = [(rng.choice("abc"), "run", {}) for _ in range(rng.randint(1, 2))]
         answered = h.results(wire, *((id_, "ok") for id_, *_ in made))
         choices = [h.calls(wire, *made) + answered] * 12 + [h.calls(wire, *made), answered]
-        for item in rng.choice([*choices, [h.user("Go.")], [h.reply(wire, "Done.")], [h.user("Observation: 1")]]):
+        choices += [[h.user("Go.")], [h.reply(wire, "Done.")], [h.user("Observation: 1")]]
+        for item in h.native(wire, rng.choice(choices)):
             entry = WIRES[wire].parse(item, "item")
             entries.append(as_observation(entry) if entry.text.startswith("Observation") else entry)
             rounds = rounds_of(entries, rounds)

@@ -17,6 +17,7 @@ def thinking_blocks(agent):
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_one_task_then_hundreds_of_rounds_is_cut_between_whole_rounds(wire, open_chat, events):
     agent = Agent(open_chat(), wire).work(200, thinking=True)
     agent.send()
@@ -31,6 +32,7 @@ def test_one_task_then_hundreds_of_rounds_is_cut_between_whole_rounds(wire, open
 
 @pytest.mark.slow
 @pytest.mark.parametrize("call_id", ["same", "x" * 1_400, "../../etc/passwd"])
+@h.in_several_formats
 def test_repeated_and_odd_ids_pair_within_the_round(wire, call_id, open_chat, tmp_path):
     agent = Agent(open_chat(files=tmp_path / "steps"), wire)
     for number in range(40):
@@ -177,6 +179,7 @@ def test_thinking_that_the_provider_calls_bound_is_stripped_once(open_chat, even
     assert len(attempts) == 2
 
 
+@h.in_several_formats
 def test_old_huge_arguments_stay_valid_json_with_their_paths(wire, open_chat, events):
     path = "/very/long/" + "folder/" * 30 + "notes.md"
     agent = Agent(open_chat(), wire)
@@ -192,6 +195,7 @@ def test_old_huge_arguments_stay_valid_json_with_their_paths(wire, open_chat, ev
     assert len(json.dumps(first)) < 1_000
 
 
+@h.in_several_formats
 def test_a_copied_placeholder_raises_an_event(wire, open_chat, events):
     agent = Agent(open_chat(), wire).work(1, "ok", {"content": "x = 1 [backscroll: shortened]"}, "write_file")
     agent.work(2)
@@ -200,6 +204,7 @@ def test_a_copied_placeholder_raises_an_event(wire, open_chat, events):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("every", [1, 25])
+@h.in_several_formats
 def test_fitted_messages_fed_back_make_no_duplicates(wire, every, open_chat):
     chat, key = open_chat(), rules.items_key(wire)
     whole = [h.user("The task."), *h.round_(wire, 0, h.filler(90_000))]
@@ -211,7 +216,7 @@ def test_fitted_messages_fed_back_make_no_duplicates(wire, every, open_chat):
         # The story names each request too.
         assert re.sub("(?s)<bs:record>.*?</bs:record>", "", text_of(body)).count("The task.") == 1
         new = h.round_(wire, number)
-        request = request | {key: (body if number % every == 0 else request)[key] + new}
+        request = request | {key: (body if number % every == 0 else request)[key] + h.native(wire, new)}
         whole += new
     chat.prepare(request)
     assert json.loads(rules.canonical(chat.history())) == h.request(wire, whole)[key]
@@ -219,6 +224,7 @@ def test_fitted_messages_fed_back_make_no_duplicates(wire, every, open_chat):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rounds", [3, 200])
+@h.in_several_formats
 def test_a_message_edited_in_place_is_sent_as_edited(wire, rounds, open_chat):
     agent = Agent(open_chat(), wire).work(rounds)
     agent.send()
@@ -233,6 +239,7 @@ def test_a_message_edited_in_place_is_sent_as_edited(wire, rounds, open_chat):
     assert agent.chat.history() == agent.request[rules.items_key(wire)]
 
 
+@h.in_several_formats
 def test_the_input_is_never_changed(wire, open_chat):
     items = [h.user("Go."), *(item for n in range(50) for item in h.round_(wire, n, h.filler(500 * n)))]
     request = h.request(wire, items)

@@ -23,6 +23,9 @@ from backscroll.wire.blocks import at_path, field_of, opaque, place_of
 from backscroll.wire.identity import Marker, digest_of, quick_digest
 from backscroll.wire.transport import Transport
 
+# The keys under which a tool's definition may have its name and description.
+TOOL_WRAPPERS = ("function", "custom", "toolSpec", "functionDeclarations", "function_declarations")
+
 
 class Call(NamedTuple):
     """A tool call. Its arguments are an object or JSON text, whichever the format has."""
@@ -62,6 +65,7 @@ class Wire(Transport):
     model_key = "model"  # The field that names the model. Where the URL names it instead, see `Route`.
     model_role = "assistant"
     leading_roles: tuple[str, ...] = ()  # The roles of system messages that may open the history.
+    tools_key = ""  # A field that may hold `tools`, in place of the request itself.
     takes_text = False  # Whether a bare string may stand for a history of one message.
     # The preamble is what the model reads before the history. A change to it breaks the cache and signed thinking.
     preamble_keys: tuple[str, ...] = ("tools",)
@@ -103,8 +107,11 @@ class Wire(Transport):
 
     def check(self, fields: Json) -> None:
         """Raise `InvalidRequestError` for a field that the other methods could not read."""
-        if not isinstance(fields.get("tools") or [], list):
-            raise InvalidRequestError("tools must be a list")
+        for holder in (fields, fields.get(self.tools_key)):
+            if not isinstance(field_of(holder, "tools") or [], list):
+                raise InvalidRequestError("tools must be a list")
+        if not isinstance(fields.get(self.tools_key) or {}, dict):
+            raise InvalidRequestError(f"{self.tools_key} must be an object")
 
     def allowance(self, fields: Json) -> int | None:
         """The most tokens that the request lets the model write, if it says."""
@@ -158,22 +165,22 @@ class Wire(Transport):
 
     def has_tools(self, fields: Json) -> bool:
         """Whether the request offers the model any tool."""
-        return bool(fields.get("tools"))
+        return bool(self.tool_list(fields))
 
     def tool_names(self, fields: Json) -> list[str]:
         """The names of the tools that the request offers, last first."""
-        names, pending = [], list(fields.get("tools") or [])
+        names, pending = [], self.tool_list(fields)
         while pending:
-            tool = pending.pop()
-            if isinstance(tool, dict):
+            if isinstance(tool := pending.pop(), list):
+                pending += tool
+            elif isinstance(tool, dict):
                 names.append(tool.get("name"))
-                nested = tool.get("tools")
-                pending += [tool.get("function"), *(nested if isinstance(nested, list) else [])]
+                pending += map(tool.get, ("tools", *TOOL_WRAPPERS))
         return [name for name in names if isinstance(name, str)]
 
     def tool_list(self, fields: Json) -> list[Json]:
         """The request's tools, each as `tool` would write it."""
-        return list(fields.get("tools") or [])
+        return list(fields.get("tools") or field_of(fields.get(self.tools_key), "tools") or [])
 
     def with_tools(self, fields: Json, tools: list[Json]) -> Json:
         """The fields with these tools in place of their own."""

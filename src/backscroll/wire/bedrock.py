@@ -36,7 +36,7 @@ class Bedrock(KeyedWire):
     """The format of `/model/{id}/converse` and `/converse-stream`."""
 
     name, provider = "bedrock", "aws.bedrock"
-    key, model_key = "messages", "modelId"
+    key, model_key, tools_key = "messages", "modelId", "toolConfig"
     preamble_keys, system_keys = ("toolConfig", "system"), ("system",)
     allowance_paths = (("inferenceConfig", "maxTokens"),)
     max_bytes = 20_000_000
@@ -49,15 +49,6 @@ class Bedrock(KeyedWire):
         block = content[0] if isinstance(content, list) and content else None
         is_keyed = isinstance(block, dict) and "type" not in block and not block.keys().isdisjoint(_TELLING_BLOCKS)
         return not _OWN_FIELDS.isdisjoint(fields) or (is_keyed and "model" not in fields)
-
-    def has_tools(self, fields: Json) -> bool:
-        return bool(field_of(fields.get("toolConfig"), "tools"))
-
-    def tool_names(self, fields: Json) -> list[str]:
-        names = (
-            field_of(field_of(tool, "toolSpec"), "name") for tool in field_of(fields.get("toolConfig"), "tools") or []
-        )
-        return [name for name in names if isinstance(name, str)]
 
     def held_prompt(self, fields: Json, model: str) -> Any:
         return _is_managed_prompt(model) and [model, fields.get("promptVariables")]
@@ -196,9 +187,6 @@ class Bedrock(KeyedWire):
         content = [block for block in message["content"] if _tool_of(block) not in hidden]
         shown = {"output": response["output"] | {"message": message | {"content": content}}}
         return (response if any(map(_tool_of, content)) else _finished(response)) | shown
-
-    def tool_list(self, fields: Json) -> list[Json]:
-        return list(field_of(fields.get("toolConfig"), "tools") or [])
 
     def with_tools(self, fields: Json, tools: list[Json]) -> Json:
         return fields | {"toolConfig": (fields.get("toolConfig") or {}) | {"tools": tools}}

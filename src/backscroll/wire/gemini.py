@@ -34,7 +34,7 @@ class Gemini(KeyedWire):
     """The format of `:generateContent`, on the Gemini API and on Vertex AI."""
 
     name, provider = "gemini", "gcp.gemini"
-    key, content_key, model_role = "contents", "parts", "model"
+    key, content_key, model_role, tools_key = "contents", "parts", "model", "config"
     takes_text = True
     preamble_keys = ("tools", "systemInstruction", "system_instruction", "config")
     system_keys = ("systemInstruction", "system_instruction")
@@ -51,14 +51,6 @@ class Gemini(KeyedWire):
 
     def sign_in_item(self, item: Any) -> int:
         return int(field_of(item, "parts") is not None)
-
-    def tool_names(self, fields: Json) -> list[str]:
-        tools = fields.get("tools") or field_of(fields.get("config"), "tools") or []
-        declared = (each for tool in tools for each in _get(tool, "functionDeclarations") or [])
-        return [name for each in declared if isinstance(name := field_of(each, "name"), str)]
-
-    def has_tools(self, fields: Json) -> bool:
-        return bool(fields.get("tools") or field_of(fields.get("config"), "tools"))
 
     def room_for_reply(self, allowance: int, window: int) -> int:
         return 0  # The window is a limit on the input alone.
@@ -179,9 +171,9 @@ class Gemini(KeyedWire):
     def tool_list(self, fields: Json) -> list[Json]:
         """One tool can declare many functions, which are listed apart here."""
         listed = []
-        for tool in fields.get("tools") or field_of(fields.get("config"), "tools") or []:
-            key = _key(tool, "functionDeclarations")
-            listed += [{key: [each]} for each in tool.get(key, [])]
+        for at, tool in enumerate(super().tool_list(fields)):
+            key = _key(expect(tool, dict, "tools", (at,)), "functionDeclarations")
+            listed += [{key: [each]} for each in expect(tool.get(key, []), list, "tools", (at, key))]
             listed += [rest] if (rest := {name: each for name, each in tool.items() if name != key}) else []
         return listed
 

@@ -9,10 +9,9 @@ from backscroll.core.layout import Inserted, Kept
 from backscroll.core.text import leaves
 from backscroll.core.view import Offer
 from backscroll.jsonio import Json
-from backscroll.wire.base import Rendered, Wire
+from backscroll.wire.base import TOOL_WRAPPERS, Rendered, Wire
 from backscroll.wire.blocks import at_path, field_of
 
-_WRAPPERS = ("function", "custom", "toolSpec", "functionDeclarations", "function_declarations")
 _CHOICES = ("tool_choice", "toolConfig", "tool_config")
 
 
@@ -30,7 +29,7 @@ def read_tool(definition: Any) -> Tool | None:
         return None
     if definition.get("type") not in (None, "function", "custom"):
         return None
-    path: Path = next(((key,) for key in _WRAPPERS if definition.get(key)), ())
+    path: Path = next(((key,) for key in TOOL_WRAPPERS if definition.get(key)), ())
     path = (*path, 0) if isinstance(at_path(definition, path), list) else path
     name, description = (field_of(at_path(definition, path), key) for key in ("name", "description"))
     return Tool(name, str(description or ""), definition, path) if isinstance(name, str) else None
