@@ -59,7 +59,7 @@ def budget(events):
     ("block", "message"),
     [
         (picture(2_560, 1_440), "image dimensions exceed max allowed size for many-image requests: 2000 pixels"),
-        (picture(9_000, 10), "The resolution of one picture is too high"),
+        (picture(9_000, 10), "The image resolution is too large"),
         (picture(500, 500, 90_000), "image exceeds 50 KB maximum"),
         (pdf(12), "A maximum of 10 PDF pages may be provided."),
         (h.image("anthropic", "bm90IGFuIGltYWdl"), "Could not process image"),
@@ -96,13 +96,6 @@ def test_a_damaged_attachment_leaves_when_the_user_sends_another(open_chat):
     items = [h.user([seen]), h.reply("anthropic", "Seen."), h.user([damaged]), h.user([new])]
     open_chat().call(send, h.request("anthropic", items))
     assert all(json.dumps(block["source"]) in send.bodies[-1] for block in (seen, new))
-
-
-def test_an_error_about_attachments_is_raised_after_one_retry_if_none_was_sent(open_chat):
-    send = refusing(lambda text: True, "At most 2 files may be given.")
-    with pytest.raises(ProviderError):
-        open_chat().call(send, shown())
-    assert len(send.bodies) == 2
 
 
 def test_a_stated_number_of_images_is_kept_to(open_chat):

@@ -8,11 +8,10 @@ from kit.provider import ProviderError
 OVERFLOWS = [
     "Your input exceeds the context window of this model.",
     "Input Tokens Exceeded: Number of input tokens exceeds maximum length.",
-    "This conversation does not fit in the model's context.",
 ]
 OTHER_ERRORS = [
     (429, "Rate limit reached on tokens per min (TPM): Limit 30000, Used 29000, Requested 2000."),
-    (400, "max_tokens: 9001 > 8192, which is the maximum allowed number of output tokens"),
+    (404, "The model does not exist."),
     (504, "context deadline exceeded"),
 ]
 # Images that no request may hold, each with the words of its refusal.

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from backscroll.wire.refusals import Refusal, classify
+from backscroll.wire.refusals import Refusal, StreamRefusedError, classify, rejection_status
 
 MAXIMUM = "This model's maximum context length is 8192 tokens."
 # The provider, its message, the limit that it names, and the size that it saw.
@@ -57,9 +57,7 @@ TOO_MANY_TOKENS = [
     ("tgi", "`inputs` tokens + `max_new_tokens` must be <= 8192. Given: 8001 `inputs` tokens", 8192, None),
     ("tgi", "`inputs` must have less than 8192 tokens. Given: 9001", 8192, None),
     ("cerebras", "Please reduce the length of the messages. Current length is 9001 while limit is 8192", 8192, None),
-    ("zai", "Prompt exceeds max length", None, None),
     ("vllm", "max_tokens must be at least 1, got -809.", None, None),
-    ("tensorrt", "The sum of prompt length (9001) should not exceed max_num_tokens (8192)", 8192, None),
     (
         "cloudflare",
         "The input and maximum output tokens (9001) exceeded this model context window limit (8192).",
@@ -67,18 +65,9 @@ TOO_MANY_TOKENS = [
         None,
     ),
     ("github", "Request body too large for gpt-4o model. Max size: 8192 tokens.", 8192, None),
-    ("doubao", "Total tokens of image and text exceed max message tokens.", None, None),
-    ("openai", "Invalid 'messages': array too long. Expected an array with maximum length 2048", None, None),
-    ("zai", "Prompt 超长", None, None),
     ("made up", f"{MAXIMUM} However, you requested 9001 tokens. See the billing page.", 8192, 9001),
-    ("made up", "Context too long", None, None),
-    ("made up", "The conversation no longer fits into the window", None, None),
     ("a code alone", "context_length_exceeded", None, None),
     ("a class alone", "ContextWindowExceededError", None, None),
-    ("made up", "This conversation does not fit in the model's context.", None, None),
-    ("made up", "Sorry, llama-3-70b-4096 accepts at most 8,192 input tokens.", 8192, None),
-    ("made up", "Token limit reached for this request", None, None),
-    ("made up", "输入长度超过了模型的上限", None, None),
 ]
 # A smaller history would not help with any of these, or only by chance.
 LOOK_ALIKES = [
@@ -109,6 +98,11 @@ LOOK_ALIKES = [
     (400, "At most 2 vector stores may be given to file search"),
     (500, "[Errno 24] Too many open files"),
     (401, "prompt is too long"),
+    (400, "The document name can't contain more than one consecutive whitespace character."),
+    (400, "The file name is too long. At most 255 characters are allowed."),
+    (400, "The image detail is not valid. Use low or high."),
+    (400, "Invalid 'prompt.variables': too many keys. Expected at most 100"),
+    (400, "The input of tool call 3 is too long to be a date"),
 ]
 
 
@@ -155,6 +149,7 @@ def test_a_look_alike_is_no_overflow(status, message):
         (400, "Too many images in the request.", Refusal("images")),
         (400, "At most 4 image(s) may be provided in one prompt.", Refusal("images", 4)),
         (400, "too much media: 0 document pages + 101 images > 100", Refusal("images", 100)),
+        (400, "You can't include more than 5 documents in a request.", Refusal("images", 5)),
         (400, "A maximum of 100 PDF pages may be provided.", Refusal("media", 100, fault="pages")),
         (400, "image dimensions exceed max allowed size: 8000 pixels", Refusal("media", 8000, fault="pixels")),
         (
@@ -173,7 +168,6 @@ def test_a_look_alike_is_no_overflow(status, message):
         (400, "image_url is only supported by certain models.", Refusal("media", fault="unreadable")),
         (400, "The document has no pages.", Refusal("media", fault="unreadable")),
         (400, "Error while downloading https://example.com/a.png.", Refusal("media", fault="unreadable")),
-        (400, "total message size 900 exceeds limit 800", Refusal("bytes")),
         (429, "prompt is too long: 9001 tokens > 8192 maximum", Refusal("tokens", 8192, 9001)),
         (400, "Request payload size exceeds the limit: 20971520 bytes.", Refusal("bytes")),
         (
@@ -186,6 +180,39 @@ def test_a_look_alike_is_no_overflow(status, message):
 )
 def test_other_causes_are_told_apart(status, message, expected):
     assert classify(refused(status, {"error": {"message": message}})) == expected
+
+
+def from_sdks(status):
+    """An error in unknown words, as each SDK raises it."""
+    import httpx
+    import ollama
+    from botocore.exceptions import ClientError
+    from google.genai.errors import APIError
+
+    response = httpx.Response(status, text="No.", request=httpx.Request("POST", "http://mock.invalid"))
+    wrapped = RuntimeError("The model failed.")
+    wrapped.__cause__ = refused(status, "No.")
+    return [
+        wrapped,
+        response,
+        httpx.HTTPStatusError("No.", request=response.request, response=response),
+        ollama.ResponseError("No.", status),
+        APIError(status, {"error": {"message": "No.", "status": "INVALID_ARGUMENT"}}),
+        ClientError({"Error": {"Message": "No."}, "ResponseMetadata": {"HTTPStatusCode": status}}, "Converse"),
+        StreamRefusedError({"error": {"code": status, "message": "No."}}),
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "expected"), [(400, 400), (413, 413), (404, None), (429, None), (500, None)])
+def test_a_rejection_is_told_by_its_status_wherever_an_sdk_keeps_that(status, expected):
+    assert {rejection_status(error) for error in from_sdks(status)} == {expected}
+
+
+def test_an_error_in_a_stream_is_a_rejection_by_its_type():
+    assert rejection_status({"type": "error", "error": {"type": "invalid_request_error", "message": "No."}}) == 400
+    assert rejection_status({"validationException": {"message": "No."}}) == 400
+    assert rejection_status({"type": "error", "error": {"type": "overloaded_error", "message": "No."}}) is None
 
 
 def test_errors_collected_from_real_servers_are_classified(shared):

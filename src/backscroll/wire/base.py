@@ -395,6 +395,10 @@ class Wire(Transport):
         """The cache marker that we place, or None if the model needs none. `ttl` is the policy's `cache_ttl`."""
         return None
 
+    def is_gateway_to(self, model: str) -> bool:
+        """Whether the model's maker has another format, so that a server in between must pass our markers on."""
+        return False
+
     def marks_its_end(self, marker: Marker) -> bool:
         """Whether the provider that takes this marker caches each request up to its end without being asked."""
         return False

@@ -166,8 +166,11 @@ class Chat(OpenAICaching, MessagesWire):
         present = {key: value for key, value in (("tool_calls", calls), ("thinking_blocks", thinking)) if value}
         return {"role": message.role, "content": content, **extras, **present}
 
+    def is_gateway_to(self, model: str) -> bool:
+        return "claude" in model.lower()
+
     def own_marker(self, model: str, ttl: str) -> Marker | None:
-        return claude_marker(ttl) if "claude" in model.lower() else super().own_marker(model, ttl)
+        return claude_marker(ttl) if self.is_gateway_to(model) else super().own_marker(model, ttl)
 
     def takes_breakpoint(self, item: Json) -> bool:
         return bool(item.get("content"))

@@ -1,4 +1,4 @@
-"""Tells an overflow from its look-alikes. The status alone misleads, so the words decide."""
+"""Reads a provider's error, in whatever shape an SDK or a stream gives it."""
 
 from typing import Any
 
@@ -20,9 +20,10 @@ class StreamRefusedError(Exception):
 
 
 def classify(error: Any, sent: int = 0) -> Refusal | None:
-    """`error` is an SDK's exception, an HTTP error or response, an error body, or an error event.
+    """What an error says was too much, if its words are certain.
 
-    `sent` is the size of the request in tokens, for the rate limits that name only their limit.
+    `error` is an SDK's exception, an HTTP error or response, an error body, or an error event. `sent` is
+    the size of the request in tokens, for the rate limits that name only their limit.
     """
     status, words = status_of(error), words_of(error)
     text = f"{type(error).__name__}\n{words}"
@@ -30,7 +31,7 @@ def classify(error: Any, sent: int = 0) -> Refusal | None:
         return None
     if status == 429 or is_throttling(text):
         return over_a_minute(text, sent) or states_overflow(words)
-    return refusal_in(text) or (Refusal("bytes") if status == 413 else None)
+    return refusal_in(text)
 
 
 def error_in(event: Any) -> Any:

@@ -3,29 +3,23 @@
 import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from backscroll.core.draft import Draft
 from backscroll.core.entries import PartRef
-from backscroll.core.refused import SHRINK, Refused, suspects
+from backscroll.core.refused import Refused
 from backscroll.engine.state.journal import Journal
 from backscroll.engine.state.window import Budget
-from backscroll.errors import CannotFitError, StoreError
+from backscroll.errors import StoreError
 from backscroll.jsonio import Json
 from backscroll.log.log import Batch, Log
 from backscroll.log.records import Report, encode_report
 from backscroll.telemetry.events import warning
 from backscroll.tokens.calibration import Calibration
 from backscroll.tokens.hidden import Guessed, Key, charges_for, guessed_parts
-from backscroll.tokens.limits import SIZES
-from backscroll.wire.refusals import Refusal
 from backscroll.wire.usage import Usage
 
-MAX_RETRIES = 4
 # A capped report earns a warning once the request is this many times as large.
 _CLEARLY_CAPPED = 1.25
-# If guesses make up this share of a refused request, its size says nothing about the window.
-_MOSTLY_GUESSED = 0.25
 
 
 @dataclass(frozen=True)
@@ -57,12 +51,16 @@ class Retry:
     """Why a request is being fitted again, and the limits that its refusals have taught so far."""
 
     number: int
-    refused: Refused
+    refused: Refused | None  # None if nothing has to leave.
     learned: Json
     calibration: Calibration | None = None
     for_now: Json = field(default_factory=dict)  # Limits that hold for this call, but are too doubtful to be stored.
     first_step: int = 0  # The call's first request, and the limits that were known before it was refused.
     known: Json = field(default_factory=dict)
+
+    @property
+    def cause(self) -> str:
+        return self.refused.cause if self.refused else "markers"
 
 
 def guessed_in(draft: Draft, charges: Mapping[Key, int]) -> list[Guessed]:
@@ -81,93 +79,6 @@ def guessed_in(draft: Draft, charges: Mapping[Key, int]) -> list[Guessed]:
         if not (each.part.kind == "media" and each.key in view.edits)
         and not (each.part.kind == "thinking" and each.entry.number <= view.thinking_stale)
     ]
-
-
-def _accepted(measure: Measure, log: Log) -> int:
-    """The largest request that the provider is known to have taken."""
-    return log.learned[measure.model].accepted or measure.answered
-
-
-def retry_after(refusal: Refusal, measure: Measure, earlier: Retry | None, log: Log) -> Retry | None:
-    """How to fit a refused request again, or None if the refusal is not ours to mend."""
-    earlier = earlier or Retry(0, Refused(refusal.cause, 0), {})
-    if not _can_mend(refusal, measure, earlier, log):
-        return None
-    if earlier.number >= MAX_RETRIES:
-        raise CannotFitError(f"the provider still refuses {measure.used:,} tokens after {MAX_RETRIES} smaller retries")
-    refused, learned, for_now, corrected = Refused(refusal.cause, measure.counted), dict[str, Any](), {}, None
-    if refusal.cause == "thinking":
-        learned["strips_thinking"] = True
-    elif refusal.cause == "bytes":
-        learned["max_bytes"] = int(measure.size * SHRINK)
-    elif refusal.cause == "media":
-        tries = earlier.number if earlier.refused.cause == "media" else 0
-        blamed = suspects(_removable(refusal, measure), refusal.fault, refusal.limit, tries)
-        refused = refused._replace(blamed=frozenset(each.key for each in blamed))
-    elif refusal.cause == "images":
-        if sent := len(measure.media):
-            learned["max_images"] = refusal.limit if refusal.limit and refusal.limit < sent else sent // 2
-    else:
-        window = {"window": _window(refusal, measure, log), "given": measure.budget.given}
-        # A limit below a request that was accepted may be that of one server among several. It is stored only when
-        # a later call meets it again.
-        if earlier.for_now or (refusal.limit and refusal.limit < log.learned[measure.model].accepted):
-            learned["doubts"], for_now = True, window
-        elif refusal.limit or _unproven(measure) < measure.counted * _MOSTLY_GUESSED:
-            learned |= window
-        corrected = _corrected(refusal, measure, log.calibration(measure.model))
-    if not learned.keys().isdisjoint(SIZES):
-        learned["lasts"] = log.learned[measure.model].next_lasts(log.step_count, is_stated=bool(refusal.limit))
-    return Retry(earlier.number + 1, refused, earlier.learned | learned, corrected, earlier.for_now | for_now)
-
-
-def _can_mend(refusal: Refusal, measure: Measure, earlier: Retry, log: Log) -> bool:
-    if refusal.cause == "thinking":
-        return not earlier.learned.get("strips_thinking")
-    if refusal.cause == "images" and not measure.media:
-        # They may be in blocks that we do not know, so a smaller request is worth one try.
-        return not earlier.number
-    if refusal.fault == "unreadable":
-        return bool(_removable(refusal, measure))
-    if refusal.per == "minute" and refusal.limit:
-        # Cached tokens may not count towards a rate, so by our own count alone a request is too large only if none of
-        # its size has been accepted.
-        is_over = bool(refusal.requested) or _accepted(measure, log) < refusal.limit
-        excess = (refusal.requested or measure.used + measure.budget.allowance) - refusal.limit
-        return is_over and excess < measure.used - measure.fixed and measure.budget.allowance < refusal.limit
-    return True
-
-
-def _removable(refusal: Refusal, measure: Measure) -> list[PartRef]:
-    """A user must hear that a new attachment is damaged. If the conversation goes on all the same, it is left out."""
-    if refusal.fault != "unreadable" or not measure.attached:
-        return measure.media
-    # The model has replied to those of earlier steps, so they are not to blame.
-    steps = {each.entry.step for each in measure.media if each.entry.number == measure.tip}
-    return [each for each in measure.media if each.entry.step in steps and each.entry.number != measure.tip]
-
-
-def _unproven(measure: Measure) -> int:
-    return sum(each.tokens for each in measure.guessed if each.is_new)
-
-
-def _window(refusal: Refusal, measure: Measure, log: Log) -> int:
-    if refusal.limit:
-        return refusal.limit
-    guess = max(int(measure.used * SHRINK), _accepted(measure, log))
-    return guess + measure.budget.allowance
-
-
-def _corrected(refusal: Refusal, measure: Measure, calibration: Calibration) -> Calibration | None:
-    """The calibration, if the refusal shows that we counted too little. Rate limits go by rough counts of their own."""
-    if refusal.limit is None or refusal.per == "minute":
-        return None
-    # Some providers count the allowance in what was requested, so only this much is certain to be input.
-    told = 0 if refusal.lower_bound else refusal.requested or 0
-    at_least = max(told, refusal.limit + 1) - measure.budget.allowance
-    if at_least <= measure.used:
-        return None
-    return calibration.learn(measure.counted, at_least, measure.epoch, measure.media_tokens)
 
 
 def record_usage(

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from backscroll.core.entries import PartRef
@@ -15,7 +16,7 @@ from backscroll.errors import BackscrollError, CannotFitError, StoreError
 from backscroll.log.log import Batch, Log
 from backscroll.tokens.calibration import Calibration
 from backscroll.tokens.limits import SIZES
-from backscroll.wire.refusals import Refusal, classify, rejection_status
+from backscroll.wire.refusals import Refusal, classify, rejection_status, words_of
 
 T = TypeVar("T")
 MAX_RETRIES = 4
@@ -31,10 +32,17 @@ def mend(session: OpenLog, error: Any, fitted: Fitted, earlier: Retry | None, fi
     """
     if (measure := fitted.measure) is None:
         return None
-    refusal = None if isinstance(error, BackscrollError) else _refusal(error, fitted, measure, earlier, session.log)
+    log, is_ours = session.log, isinstance(error, BackscrollError)
+    start = earlier or Retry(0, None, {}, first_step=measure.step, known=log.learned[measure.model].limits())
+    if earlier and earlier.cause == "markers":  # They were not to blame.
+        start = replace(start, learned=start.learned | {"refuses_markers": False})
+    refusal = None
     try:
-        if refusal:
-            retry = _retry_after(refusal, measure, earlier, session.log)
+        if not (is_ours or earlier) and _may_be_about_markers(error, fitted, measure, log):
+            session.journal.report(measure.tip, {"type": "markers.stripped", "attempt": 1})
+            return fit(replace(start, number=1, learned={"refuses_markers": True}))
+        if not is_ours and (refusal := _refusal(error, fitted, measure, earlier, log)):
+            retry = _retry_after(refusal, measure, start, log)
             kind = "thinking.stripped" if refusal.cause == "thinking" else "overflow"
             event = {"type": kind, "cause": refusal.cause, "attempt": retry.number, "limit": refusal.limit}
             session.monitor.trouble(measure.tip, event)
@@ -47,11 +55,22 @@ def mend(session: OpenLog, error: Any, fitted: Fitted, earlier: Retry | None, fi
     return None
 
 
+def _may_be_about_markers(error: Any, fitted: Fitted, measure: Measure, log: Log) -> bool:
+    """Whether a gateway may have refused our cache markers, which are no part of the format that it speaks."""
+    outgoing = fitted.outgoing
+    if not (outgoing and outgoing.places_breakpoints and rejection_status(error)) or classify(error, measure.used):
+        return False
+    wire = outgoing.request.wire
+    # Short requests go without markers, so only a longer one shows that they are taken.
+    is_untried = _accepted(measure, log) < (wire.shortest_cached or 0)
+    return wire.is_gateway_to(measure.model) and (is_untried or any(key in words_of(error) for key in wire.marker_keys))
+
+
 def _refusal(error: Any, fitted: Fitted, measure: Measure, earlier: Retry | None, log: Log) -> Refusal | None:
     """What to take an error for, or None if leaving something out cannot help."""
     if (refusal := classify(error, measure.used)) and _can_mend(refusal, measure, earlier, log):
         return refusal
-    has_tried = earlier and (earlier.refused.cause == "unknown" or earlier.number >= MAX_RETRIES)
+    has_tried = earlier and (earlier.cause == "unknown" or earlier.number >= MAX_RETRIES)
     # Attachments that we did not see may be in blocks of a type that we do not know.
     is_unclear = refusal is None or (refusal.cause in ("images", "media") and not measure.media)
     if has_tried or not is_unclear or not (status := rejection_status(error)):
@@ -76,9 +95,8 @@ def _can_mend(refusal: Refusal, measure: Measure, earlier: Retry | None, log: Lo
     return True
 
 
-def _retry_after(refusal: Refusal, measure: Measure, earlier: Retry | None, log: Log) -> Retry:
+def _retry_after(refusal: Refusal, measure: Measure, earlier: Retry, log: Log) -> Retry:
     known = log.learned[measure.model]
-    earlier = earlier or Retry(0, Refused(refusal.cause, 0), {}, first_step=measure.step, known=known.limits())
     if earlier.number >= MAX_RETRIES:
         raise CannotFitError(f"the provider still refuses {measure.used:,} tokens after {MAX_RETRIES} smaller retries")
     accepted = _accepted(measure, log) * measure.counted / measure.used
@@ -87,7 +105,7 @@ def _retry_after(refusal: Refusal, measure: Measure, earlier: Retry | None, log:
     if refusal.cause == "thinking":
         learned["strips_thinking"] = True
     elif refusal.cause == "media":
-        tries = earlier.number if earlier.refused.cause == "media" else 0
+        tries = earlier.number if earlier.cause == "media" else 0
         blamed = suspects(_removable(refusal, measure), refusal.fault, refusal.limit, tries)
         refused = refused._replace(blamed=frozenset(each.key for each in blamed))
     elif refusal.cause == "images":
@@ -124,7 +142,7 @@ def _undo(journal: Journal, measure: Measure, retry: Retry | None) -> None:
 
     with contextlib.suppress(StoreError):  # The provider's error matters more.
         journal.write(add)
-    journal.report(measure.tip, {"type": "overflow.undone", "cause": retry.refused.cause, "attempt": retry.number})
+    journal.report(measure.tip, {"type": "overflow.undone", "cause": retry.cause, "attempt": retry.number})
 
 
 def _accepted(measure: Measure, log: Log) -> int:

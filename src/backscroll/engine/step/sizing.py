@@ -1,5 +1,7 @@
 """The limits of one call: what the settings give, what refusals have taught, and how far either is believed."""
 
+from dataclasses import replace
+
 from backscroll.core.draft import Limits
 from backscroll.engine.options import Hints
 from backscroll.engine.state.budget import Preamble, limits_for, recall_for
@@ -38,11 +40,14 @@ class Sizing:
             )
         handle = (self._log.secret or "") if self._hints.handle else ""
         recall = recall_for(preamble, folder=folder, handle=handle, has_owner=self._log.owner is not None)
-        return budget, limits_for(request, config, preamble, budget, recall, learned, shelf)
+        limits = limits_for(request, config, preamble, budget, recall, learned, shelf)
+        if learned.get("refuses_markers"):
+            limits = replace(limits, policy=limits.policy.model_copy(update={"cache_breakpoints": False}))
+        return budget, limits
 
     def widen(self) -> bool:
         """Widen the limits that are not certain, and say whether there were any."""
-        if self._retry and self._retry.refused.cause in ("tokens", "bytes", "images", "unknown"):
+        if self._retry and self._retry.cause in ("tokens", "bytes", "images", "unknown"):
             return False
         if self._trusts_learned and not self._learned().keys().isdisjoint(SIZES):
             self._trusts_learned = False
