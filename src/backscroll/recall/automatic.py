@@ -62,13 +62,21 @@ class _Lookup:
         if not query_terms(words):
             return []
         ranking = rank(self._scope, words, now=self._now, wait=_EMBEDDER_SECONDS, asked_in=cue.numbers)
-        everything = self._read(ranking, ranking.entries, choosing.READ)
+        everything = self._read(ranking, ranking.entries)
         found = choosing.matches(cue, everything, self._stated(words, asked_in=cue.numbers))
         if cue.is_question and (period := period_in(words, self._now, self._scope.timezone)):
             dated = [each for each in found if period[0] <= each.order[0] < period[1]]
             found = [*dated, *self._said_during(period, ranking), *found]
-        traced = [each for each in found if each.is_users and statements_in(each.text)][: choosing.TRACED]
-        groups = [[each, *self._sequels(each), *(self._changes(each) if each in traced else ())] for each in found]
+        groups, traced = list[list[Candidate]](), 0
+        for match in found:
+            if any(each.key == match.key for group in groups for each in group):
+                continue
+            group = self._with_neighbours(match)
+            if statement := next((each for each in group if each.is_statement), None):
+                if (traced := traced + 1) > choosing.TRACED:
+                    continue
+                group += self._changes(statement)
+            groups.append(group)
         return choosing.unseen(([*map(self._quote, group)] for group in groups), self._draft) if groups else []
 
     def _other_messages(self, cue: Cue) -> Iterator[str]:
@@ -87,16 +95,16 @@ class _Lookup:
 
     def _stated(self, words: str, since: float = -math.inf, asked_in: Iterable[int] = ()) -> Search:
         ranking = rank(self._scope, words, (since, math.inf), wait=_EMBEDDER_SECONDS, asked_in=[*asked_in], stated=True)
-        search = self._read(ranking, filter(self._is_users, ranking.entries), choosing.READ_STATED)
+        search = self._read(ranking, filter(self._is_users, ranking.entries))
         return search._replace(candidates=[each for each in search.candidates if each.is_users])
 
     def _is_users(self, ranked: Ranked) -> bool:
         branch = self._branch(ranked.listing)
         return bool(branch and branch.holds(ranked.number) and branch.log.tree.from_user(ranked.number))
 
-    def _read(self, ranking: Ranking, entries: Iterable[Ranked], most: int) -> Search:
+    def _read(self, ranking: Ranking, entries: Iterable[Ranked]) -> Search:
         found = (self._candidates(each.listing, each.number, each.closeness) for each in entries)
-        candidates = itertools.chain.from_iterable(itertools.islice(filter(None, found), most))
+        candidates = itertools.chain.from_iterable(itertools.islice(filter(None, found), choosing.READ))
         return Search(list(candidates), ranking.weights, ranking.absent)
 
     def _candidates(self, listing: Listing, number: int, closeness: float = 0) -> list[Candidate]:
@@ -124,11 +132,13 @@ class _Lookup:
             for number in choosing.spread(numbers, len(listings)):
                 yield from (each.cut() for each in self._candidates(listing, number) if each.is_users)
 
-    def _sequels(self, match: Candidate) -> list[Candidate]:
+    def _with_neighbours(self, match: Candidate) -> list[Candidate]:
         branch = self._branches[match.conversation]
-        start = bisect.bisect(branch.lineage, match.part_ref.entry.number)
-        following = self._entries(branch, branch.lineage[start : start + choosing.FOLLOWING])
-        return choosing.sequels(match, following, self._envelope)
+        at = bisect.bisect_left(branch.lineage, match.part_ref.entry.number)
+        before = next(iter(self._entries(branch, branch.lineage[max(0, at - 1) : at])), None)
+        following = self._entries(branch, branch.lineage[at + 1 : at + 1 + choosing.FOLLOWING])
+        prompt = choosing.prompt_of(match, before, self._envelope)
+        return [*prompt, match, *choosing.sequels(match, following, self._envelope)]
 
     def _changes(self, statement: Candidate) -> Iterator[Candidate]:
         """A change may have been changed in its turn, in words that the first statement does not have."""
@@ -137,7 +147,7 @@ class _Lookup:
             if not (later := choosing.changes(statement, self._stated(words, statement.order[0]))):
                 return
             for statement in later:
-                yield from (statement, *self._sequels(statement))
+                yield from self._with_neighbours(statement)
 
     def _quote(self, found: Candidate) -> Quote:
         day, today = (each.day(self._scope.timezone) for each in (found.part_ref.entry, self._draft.entries[-1]))

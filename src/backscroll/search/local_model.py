@@ -12,7 +12,7 @@ from backscroll.forks import after_fork
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2 (Apache 2.0), converted to ONNX.
 _WEIGHTS, _TOKENIZER = "onnx/model.onnx", "tokenizer.json"
-_MOST_TOKENS = 256
+_MOST_TOKENS = 256  # A tokenizer may cut a text sooner.
 
 
 @functools.cache
@@ -48,7 +48,8 @@ class LocalModel:
             session, tokenizer = self._loaded = self._loaded or self._load()
         vectors = []
         for text in texts:
-            ids = numpy.array([tokenizer.encode(text).ids], numpy.int64)
+            encoded = tokenizer.encode(text)
+            ids = numpy.array([encoded.ids[: min(sum(encoded.attention_mask), _MOST_TOKENS)]], numpy.int64)
             inputs = {"input_ids": ids, "attention_mask": numpy.ones_like(ids), "token_type_ids": numpy.zeros_like(ids)}
             states = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})[0]
             vectors.append(states[0].mean(axis=0))
@@ -59,9 +60,8 @@ class LocalModel:
         from tokenizers import Tokenizer
 
         folder = self._folder
-        tokenizer = Tokenizer.from_file(str(folder / _TOKENIZER if folder else _downloaded(_TOKENIZER)))
-        tokenizer.enable_truncation(_MOST_TOKENS)
-        tokenizer.no_padding()
+        tokenizer: Any = Tokenizer.from_file(str(folder / _TOKENIZER if folder else _downloaded(_TOKENIZER)))
+        tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From tokenizers 1.0 on.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The agent needs the other cores, and a pool would not survive a fork.
         weights = _weights_in(folder) if folder else _downloaded(_WEIGHTS)

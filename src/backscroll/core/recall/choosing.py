@@ -5,6 +5,7 @@ A term's *weight* is its rarity among the entries that were searched. One that o
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -14,19 +15,20 @@ from backscroll.core.entries import Entry, PartRef
 from backscroll.core.recall.envelopes import Envelope
 from backscroll.core.recall.passages import BREAK, Passage, best_passage, ends_in_question, statements_in, widened
 from backscroll.core.recall.spelling import unescaped
-from backscroll.core.recall.terms import query_terms
+from backscroll.core.recall.terms import query_terms, substance
 from backscroll.core.recalled import Cue, Quote
 from backscroll.core.rounds import rounds_of
 from backscroll.core.text import ERROR_LINE, ends, readable, unwrapped
 
 T = TypeVar("T")
 
-# The most entries that are read of all that match, and of the user's own statements.
-READ, READ_STATED = 30, 12
+# The most entries that are read for one search.
+READ = 30
 FOLLOWING = 8  # The entries after a passage in which its sequel is looked for.
-TRACED, HOPS = 3, 3  # How many statements are traced for changes, and through how many changes.
+TRACED, HOPS = 8, 3  # How many statements are traced for changes, and through how many changes.
 OF_PERIOD = 10  # The most messages that stand for a day that the user asks about.
 _QUOTED, _ASKINGS = 12, 2
+_ALIKE, _FEW_TERMS = 2, 12  # Longer messages share words by chance.
 _MATCH_CHARS, _PASSAGE_CHARS, _SEQUEL_CHARS = 500, 800, 300
 # A passage matches well if its words weigh this much in all,
 _ENOUGH_FOR_QUESTION, _ENOUGH_FOR_ORDER = 1.8, 3.0
@@ -64,6 +66,10 @@ class Candidate(NamedTuple):
     def is_users(self) -> bool:
         return self.part_ref.entry.from_user and self.part_ref.part.kind == "text"
 
+    @property
+    def is_statement(self) -> bool:
+        return self.is_users and bool(statements_in(self.text))
+
     def cut(self) -> "Candidate":
         return self._replace(text=ends(self.text, _SEQUEL_CHARS))
 
@@ -97,10 +103,21 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
     # An earlier asking has all of a question's words and none of its answer, so it must not set the standard.
     asked = query_terms(cue.words)
     askings = [each for _, each in found if each.is_users and not query_terms(statements_in(each.text)) - asked]
-    found = [each for each in found if each[1] not in askings][:_QUOTED]
+    found = _varied([each for each in found if each[1] not in askings], asked)[:_QUOTED]
     return [each for score, each in found if score >= found[0][0] * _BESIDE_BEST] + askings[
         : _ASKINGS * cue.is_question
     ]
+
+
+def _varied(scored: list[tuple[float, Candidate]], sought: set[str]) -> list[tuple[float, Candidate]]:
+    """Only two of the user's messages that share some other word. Then "live music" cannot crowd out "I live in"."""
+    kept, seen = [], Counter[str]()
+    for score, each in scored:
+        others = {term for term in query_terms(each.text) - sought if substance(term) == 1} if each.is_users else ()
+        if len(others) > _FEW_TERMS or all(seen[term] < _ALIKE for term in others):
+            kept.append((score, each))
+            seen.update(others if len(others) <= _FEW_TERMS else ())
+    return kept
 
 
 def _matches_well(passage: Passage, found: Candidate, cue: Cue, search: Search, *, is_stated: bool) -> bool:
@@ -114,6 +131,19 @@ def _matches_well(passage: Passage, found: Candidate, cue: Cue, search: Search, 
     # Code and logs share a rare word with an order by chance far more often than what somebody said does.
     is_wanted = cue.is_question or found.part_ref.part.kind == "text"
     return is_wanted and passage.highest >= _RARE and share >= _SHARE
+
+
+def prompt_of(match: Candidate, before: Entry | None, envelope: Envelope) -> list[Candidate]:
+    """The user's short statement that a reply answers. The reply may name its subject, and leave out the fact."""
+    if (
+        before is None
+        or before.role != "user"
+        or match.part_ref.entry.role != "model"
+        or match.part_ref.part.kind != "text"
+    ):
+        return []
+    said = (Candidate(match.conversation, each, quotable(each, envelope)) for each in before.part_refs("text"))
+    return [each for each in said if each.is_statement and len(each.text) <= _SEQUEL_CHARS]
 
 
 def sequels(match: Candidate, following: Sequence[Entry], envelope: Envelope) -> list[Candidate]:
@@ -155,13 +185,14 @@ def results_of(call: PartRef, following: Iterable[Entry]) -> Iterator[PartRef]:
 def changes(statement: Candidate, later: Search) -> list[Candidate]:
     """The user's later statements that are likely to be about the same thing, the oldest first."""
     # Several common words say less about the subject than one rare word does.
-    weights, scored = {term: weight**3 for term, weight in later.weights.items()}, []
+    weights, scored = {term: (weight * substance(term)) ** 3 for term, weight in later.weights.items()}, []
     for each in (each for each in later.candidates if each.order > statement.order):
         passage = best_passage(text := statements_in(each.text), weights, _SEQUEL_CHARS)
         if text and (passage.highest >= _SAME_THING**3 or each.closeness >= _CLOSE):
             scored.append((passage.score + each.closeness, each._replace(text=widened(text, passage, _SEQUEL_CHARS))))
     scored.sort(key=lambda each: (each[0], each[1].order), reverse=True)
-    likely = (each for score, each in scored[:_CHANGES] if score >= scored[0][0] * _BESIDE_LIKELIEST)
+    varied = _varied(scored, query_terms(statement.text))
+    likely = (each for score, each in varied[:_CHANGES] if score >= scored[0][0] * _BESIDE_LIKELIEST)
     return sorted(likely, key=lambda each: each.order)
 
 

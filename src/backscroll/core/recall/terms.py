@@ -29,6 +29,8 @@ _LONGEST_WORD = 80  # Anything longer is encoded data.
 _ENOUGH_PLACES = 500
 # A word's script tells its language well enough, except for Latin.
 _STEMMERS = {"CYRILLIC": "russian", "GREEK": "greek", "ARABIC": "arabic", "DEVANAGARI": "hindi", "TAMIL": "tamil"}
+# So the English stemmer gets all words in Latin letters, and this takes off the commonest endings of other languages.
+_ENDING = re.compile(r"(?<=[^\W\d]{4})(?:en|[aeioаеиоя])$")
 _STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but by can could d did
     didn do does doesn doing don during each for from had has have having he her here hers him his how i if in into is
@@ -50,6 +52,11 @@ def terms_of(text: str, most: int = sys.maxsize) -> set[str]:
         if len(terms) >= most:
             break
     return terms
+
+
+def substance(term: str) -> float:
+    """The shortest words of a language mostly carry its grammar. Without a list of them, this discounts them."""
+    return min(1, len(term) / 4) if term.isalpha() and not _IS_UNSPACED(term) else 1
 
 
 def query_terms(query: str) -> set[str]:
@@ -110,7 +117,7 @@ def _stem(word: str) -> str:
     language = "english" if word.isascii() else _STEMMERS.get(unicodedata.name(word[0], "").split(" ")[0], "english")
     if not hasattr(_local, language):
         setattr(_local, language, Stemmer.Stemmer(language, 0))
-    return str(getattr(_local, language).stemWord(word)) or word
+    return _ENDING.sub("", getattr(_local, language).stemWord(word)) or word
 
 
 def _pairs(run: str) -> list[str]:
