@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backscroll import Policy
-from backscroll.core.charter.charter import Scribe
+from backscroll.core.charter.charter import CharterWriter
 from backscroll.core.charter.instructions import abridged, instructions
 from backscroll.core.charter.quotes import is_wrapped_by_program
 from backscroll.core.charter.voices import is_result, own_words, without_passing
@@ -47,7 +47,7 @@ def entries_of(items, *, as_released=False):
 def charter(*items, room=4_000, policy=None, as_released=False):
     entries = entries_of(items, as_released=as_released)
     draft = Draft(Limits(policy or Policy(), drafts.count, WaysBack(), room * 4), View(), entries)
-    return "\n".join(Scribe(draft, OlderHistory()).charter(len(entries), room).messages)
+    return "\n".join(CharterWriter(draft, OlderHistory()).charter(len(entries), room).messages)
 
 
 def called(tool, result, **arguments):

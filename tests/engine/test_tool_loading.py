@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from backscroll import CannotFitError, Policy
-from backscroll.core.catalogue import loaded_in
+from backscroll.core.tools.catalogue import loaded_in
 from backscroll.log.branch import sent_at
 from backscroll.log.records import step_of
 from backscroll.reports.inspection import inspect_step

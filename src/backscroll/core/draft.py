@@ -7,12 +7,12 @@ from datetime import tzinfo
 from functools import cached_property
 from typing import Any
 
-from backscroll.core.catalogue import Shelf
 from backscroll.core.entries import Counter, Entry, PartRef
 from backscroll.core.policy import Policy
 from backscroll.core.rounds import Rounds
 from backscroll.core.sizes import Measured, Sizes, sizes_of
 from backscroll.core.step_files import file_stems
+from backscroll.core.tools.catalogue import Catalogue
 from backscroll.core.view import Edit, Pinned, Said, Story, Summary, View
 from backscroll.core.ways_back import WaysBack
 
@@ -36,7 +36,7 @@ class Limits:
     max_bytes: int = 2**62  # The part of the provider's limit on a request's size that is left for the history.
     max_images: int = 2**62
     manual_thinking: bool = False  # The provider demands that the model's unfinished turn opens with thinking.
-    shelf: Shelf | None = None  # The tools that may be left out. `fixed` counts only those that are sent.
+    catalogue: Catalogue | None = None  # The tools that may be left out. `fixed` counts only those that are sent.
     system: str = ""  # The text of the system prompt.
     timezone: tzinfo | None = None  # The conversation's, in which days are told.
 

@@ -36,7 +36,7 @@ class Charter(NamedTuple):
     left_out_count: int
 
 
-class Scribe:
+class CharterWriter:
     """Reads the entries once, and then writes the charter for any choice of the rounds that stay."""
 
     def __init__(self, draft: Draft, older: OlderHistory) -> None:
@@ -125,6 +125,9 @@ class Scribe:
 
     def _day(self, quote: Quote) -> str:
         return day_of(quote.time, self._limits.timezone) if quote.time else ""
+
+
+Scribe = CharterWriter
 
 
 def _own(quotes: Sequence[Quote], voices: Sequence[str] = ("user",)) -> list[int]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from backscroll.core.charter.voices import Piece, pieces_of, pieces_of_result
+from backscroll.core.charter.voices import Span, spans_of, spans_of_result
 from backscroll.core.entries import Entry
 from backscroll.core.policy import Policy
 from backscroll.core.rounds import rounds_of
@@ -31,9 +31,9 @@ def is_wrapped_by_program(text: str, opening: str) -> bool:
 def quotes_in(entries: Sequence[Entry], policy: Policy) -> list[Quote]:
     """The quotes of these entries, in order."""
     found = [
-        _quote(exchange.last.entry, piece)
+        _quote(exchange.last.entry, span)
         for exchange in rounds_of(entries).exchanges
-        for piece in pieces_of_result(exchange, policy)
+        for span in spans_of_result(exchange, policy)
     ]
     found += [quote for entry in entries if entry.from_user for quote in _of_message(entry)]
     return sorted((quote for quote in found if quote.text), key=lambda quote: quote.number)
@@ -62,17 +62,17 @@ def current(quotes: Sequence[Quote]) -> list[Quote]:
 
 
 def _of_message(entry: Entry) -> Iterator[Quote]:
-    pieces = pieces_of(entry)
-    voices = {piece.voice for piece in pieces if piece.text.strip()}
+    spans = spans_of(entry)
+    voices = {span.voice for span in spans if span.text.strip()}
     # Short text from the agent program, such as the open file, helps to read the words around it.
-    is_short = sum(len(piece.text) for piece in pieces if piece.voice in ("context", "notice")) <= _CONTEXT_CHARS
+    is_short = sum(len(span.text) for span in spans if span.voice in ("context", "notice")) <= _CONTEXT_CHARS
     shown = {"context", "notice"} if is_short and "unsure" not in voices else set()
     media = [
         f"[{inert(each.part.description)}: {each.ref}]" for each in entry.part_refs("media") if entry.role == "user"
     ]
     if "user" in voices or (media and "tool" not in voices):
         beside = shown & voices & {"context"}
-        words = _joined(pieces, {"user", *beside})
+        words = _joined(spans, {"user", *beside})
         remark = "with context that the agent program added" if beside else ""
         remark = remark or ("without text that the agent program added" if voices - {"user"} else "")
         # In a group, nobody may write a label with someone else's name.
@@ -80,23 +80,19 @@ def _of_message(entry: Entry) -> Iterator[Quote]:
         yield Quote(entry.number, "user", words, remark=remark, speaker=entry.speaker, time=entry.time)
         shown -= {"context"}
     if shown & voices and entry.role == "user":
-        yield Quote(entry.number, "notice", _joined(pieces, shown), time=entry.time)
-    yield from (
-        _quote(entry, piece) for piece in pieces if piece.voice in ("reported", "unsure", "standing", "summary")
-    )
+        yield Quote(entry.number, "notice", _joined(spans, shown), time=entry.time)
+    yield from (_quote(entry, span) for span in spans if span.voice in ("reported", "unsure", "standing", "summary"))
 
 
-def _joined(pieces: Sequence[Piece], voices: set[str]) -> str:
+def _joined(spans: Sequence[Span], voices: set[str]) -> str:
     """The text in these voices, spaced as it was."""
-    kept = (piece for piece in pieces if piece.voice in voices or not piece.text.strip())
-    return "".join(piece.text if piece.voice == "user" else _harmless(piece.text) for piece in kept).strip()
+    kept = (span for span in spans if span.voice in voices or not span.text.strip())
+    return "".join(span.text if span.voice == "user" else _harmless(span.text) for span in kept).strip()
 
 
-def _quote(entry: Entry, piece: Piece) -> Quote:
-    source = re.sub(r"[\[\]<>\s]+", " ", piece.source)[:300]
-    return Quote(
-        entry.number, piece.voice, _harmless(piece.text).strip(), source, speaker=entry.speaker, time=entry.time
-    )
+def _quote(entry: Entry, span: Span) -> Quote:
+    source = re.sub(r"[\[\]<>\s]+", " ", span.source)[:300]
+    return Quote(entry.number, span.voice, _harmless(span.text).strip(), source, speaker=entry.speaker, time=entry.time)
 
 
 def _harmless(text: str) -> str:

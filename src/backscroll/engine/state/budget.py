@@ -1,25 +1,30 @@
 """Works out what a request must fit into."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from backscroll import jsonio
-from backscroll.core.catalogue import Shelf
 from backscroll.core.draft import Limits
-from backscroll.core.policy import for_unknown_window
+from backscroll.core.policy import Policy, for_unknown_window
 from backscroll.core.thresholds import below_price_step
+from backscroll.core.tools.catalogue import Catalogue, Definition, may_leave_out
+from backscroll.core.tools.loading import catalogue_in_use
 from backscroll.core.tools.ours import OwnTools
+from backscroll.core.tools.specs import TOOL_SEARCH
 from backscroll.core.ways_back import WaysBack
-from backscroll.engine.options import Config
+from backscroll.engine.options import Config, Hints
 from backscroll.engine.state.window import Budget as Budget
 from backscroll.jsonio import Json
 from backscroll.log.own_tools import own_tools_in
-from backscroll.log.redaction import redact_item, without_credentials
+from backscroll.log.redaction import redact_item, redact_value, without_credentials
 from backscroll.tokens.models import price_step
 from backscroll.wire.blocks import text_in
 from backscroll.wire.identity import digest_of
 from backscroll.wire.preamble import preamble_tokens
 from backscroll.wire.request import Request
-from backscroll.wire.tools import tools_in
+from backscroll.wire.tools import forced_names, tools_in, without_tools
 
 _BYTE_MARGIN = 0.95
 # Loading the prices takes a while, so a budget up to this does without them. Few models have a lower price step.
@@ -39,6 +44,7 @@ class Preamble:
     system_text: str
     own: OwnTools
     own_tokens: int  # The part of `tools` that our own definitions take.
+    catalogue: Callable[[], Catalogue | None]  # It counts each tool, once, when it is first called.
 
     @property
     def tokens(self) -> int:
@@ -77,7 +83,31 @@ def _read_preamble(request: Request, config: Config, last: Preamble | None) -> P
         text_in(request.system),
         own,
         sum(config.count(jsonio.to_text(each.definition)) for each in ours),
+        functools.cache(functools.partial(_read_catalogue, replace(request, items=[]), own, config)),
     )
+
+
+def _read_catalogue(request: Request, own: OwnTools, config: Config) -> Catalogue | None:
+    wire, fields, search = request.wire, request.fields, own.offered_as(TOOL_SEARCH)
+    tools = tools_in(wire, fields)
+    if not any(each.name == search for each in tools):
+        return None
+    definitions = {
+        # The catalogue is stored, so it is written from redacted text.
+        name: Definition(name, redact_value(description, config.redact), config.count(jsonio.to_text(definition)))
+        for name, description, definition, _ in tools
+        if may_leave_out(name, own, config.policy)
+    }
+    always = tuple(sorted({each.name for each in tools} - definitions.keys()))
+    identity = digest_of(jsonio.dumps([search, always, sorted(each[:2] for each in definitions.values())]))[:8].hex()
+    base = sum(preamble_tokens(replace(request, fields=without_tools(wire, fields, definitions)), config.count))
+    return Catalogue(definitions, always, identity, search, base) if definitions else None
+
+
+def catalogue_for(request: Request, preamble: Preamble, policy: Policy, budget: int, hints: Hints) -> Catalogue | None:
+    can_defer = hints.defers_tools and request.wire.defers_tools(request.fields, request.model)
+    sizes, forced = (preamble.system, preamble.tools), chain(hints.keeps, forced_names(request.fields))
+    return catalogue_in_use(preamble.catalogue, policy, budget, sizes, can_defer=can_defer, forced=forced)
 
 
 def recall_for(preamble: Preamble, *, folder: str, handle: str, has_owner: bool = False) -> WaysBack:
@@ -91,7 +121,7 @@ def limits_for(
     budget: Budget,
     recall: WaysBack,
     learned: Json,
-    shelf: Shelf | None,
+    catalogue: Catalogue | None,
 ) -> Limits:
     policy = for_unknown_window(config.policy) if budget.is_guess else config.policy
     if budget.tokens > _LOWEST_PRICE_STEP:
@@ -103,11 +133,11 @@ def limits_for(
         config.count,
         recall,
         budget.tokens,
-        shelf.base if shelf else preamble.tokens,
+        catalogue.base if catalogue else preamble.tokens,
         max_bytes=int(max_bytes * _BYTE_MARGIN) - len(preamble.data),
         max_images=max_images,
         manual_thinking=request.wire.thinks_manually(request.fields) and not learned.get("strips_thinking"),
-        shelf=shelf,
+        catalogue=catalogue,
         system=preamble.system_text,
         timezone=config.timezone,
     )

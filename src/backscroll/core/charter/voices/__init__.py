@@ -1,6 +1,17 @@
-"""Who wrote each piece of a history. The role does not say: agent programs use the user's for much else."""
+"""Who wrote each part of a history. The role does not say: agent programs use the user's for much else."""
 
-from backscroll.core.charter.voices.pieces import Piece, Voice, own_words, pieces_of, without_passing
-from backscroll.core.charter.voices.results import is_result, pieces_of_result
+from backscroll.core.charter.voices.results import is_result, spans_of_result
+from backscroll.core.charter.voices.spans import Span, Voice, own_words, spans_of, without_passing
 
-__all__ = ["Piece", "Voice", "is_result", "own_words", "pieces_of", "pieces_of_result", "without_passing"]
+pieces_of, pieces_of_result = spans_of, spans_of_result
+__all__ = [
+    "Span",
+    "Voice",
+    "is_result",
+    "own_words",
+    "pieces_of",
+    "pieces_of_result",
+    "spans_of",
+    "spans_of_result",
+    "without_passing",
+]

@@ -2,16 +2,16 @@
 
 import re
 
-from backscroll.core.charter.voices.pieces import (
+from backscroll.core.charter.voices.programs import any_of, each
+from backscroll.core.charter.voices.spans import (
     RESULT_LABEL,
-    Piece,
+    Span,
     Voice,
     ends_in_prompt,
     in_output,
-    pieces_of,
+    spans_of,
     without_passing,
 )
-from backscroll.core.charter.voices.programs import any_of, each
 from backscroll.core.entries import Entry, Part
 from backscroll.core.policy import Policy, is_observation
 from backscroll.core.rounds import Exchange
@@ -38,28 +38,28 @@ def is_result(entry: Entry, previous: Entry | None, policy: Policy) -> bool:
     return ends_in_prompt(entry.text) or (policy.observation is not None and _ends_in_call(previous))
 
 
-def pieces_of_result(exchange: Exchange, policy: Policy) -> list[Piece]:
+def spans_of_result(exchange: Exchange, policy: Policy) -> list[Span]:
     """What must outlast the round of a result: the user's words in it, or the instructions that it loaded."""
     if exchange.result is None:
         return []
     part, call = exchange.result.part, exchange.call
     tool = exchange.name if call and call.part.kind == "call" else ""
-    if reported := [piece for piece in in_output(part.text, tool) if piece.voice == "reported"]:
+    if reported := [span for span in in_output(part.text, tool) if span.voice == "reported"]:
         return reported
     failed = part.failed or bool(_ERROR.match(part.text))
     if not failed and _ASKS.fullmatch(tool):
-        return [Piece("reported", without_passing(part.text), tool)]
+        return [Span("reported", without_passing(part.text), tool)]
     if not failed and (_LOADS_SKILL.fullmatch(tool) or tool in policy.exempt_tools):
         voice: Voice = "standing" if _LOADS_SKILL.fullmatch(tool) else "tool"
-        return [Piece(voice, without_passing(part.text), f"{tool} {one_line(exchange.input, 200)}")]
+        return [Span(voice, without_passing(part.text), f"{tool} {one_line(exchange.input, 200)}")]
     if _READS.fullmatch(tool):
         # A file can imitate these, so they stay as quoted output and not as the program's instructions.
         found = (rules for pattern in _FOLDER_RULES for rules in pattern.finditer(part.text))
-        return [Piece("tool", rules["words"], f"{tool} {rules['name']}") for rules in found]
+        return [Span("tool", rules["words"], f"{tool} {rules['name']}") for rules in found]
     if call and not tool and len(part.text) <= _LONGEST_TYPED and _ends_in_call(call.entry):
         message = Entry(0, "user", [Part("text", part.text)], {})
         if not is_observation(policy, part.text):
-            return [Piece("unsure", piece.text) for piece in pieces_of(message) if piece.voice == "user"]
+            return [Span("unsure", span.text) for span in spans_of(message) if span.voice == "user"]
     return []
 
 

@@ -1,4 +1,4 @@
-"""Cuts the text that arrives in the user's role into pieces, each with one voice.
+"""Cuts the text that arrives in the user's role into spans, each with one voice.
 
 The cuts follow structure that a tool cannot forge: where the blocks of a message start, and which tag opens first and
 closes last. Wording only chooses among the voices that are not the user's.
@@ -26,7 +26,7 @@ Voice = Literal[
 ]
 
 
-class Piece(NamedTuple):
+class Span(NamedTuple):
     voice: Voice
     text: str
     source: str = ""  # The tool that reported it, or the name under which a newer copy replaces it.
@@ -61,7 +61,7 @@ _USERS_REMARKS = re.compile(r"(?:, (?:shortened|(?:the latest request |with|by |
 
 def own_words(entry: Entry) -> str:
     """What the user wrote in an entry, without the text that an agent program added."""
-    return "".join(piece.text for piece in pieces_of(entry) if piece.voice == "user").strip()
+    return "".join(span.text for span in spans_of(entry) if span.voice == "user").strip()
 
 
 def without_passing(text: str) -> str:
@@ -80,8 +80,8 @@ def without_passing(text: str) -> str:
     return "".join([*kept, text[at:]]).rstrip() if kept else text
 
 
-def pieces_of(entry: Entry) -> list[Piece]:
-    """The pieces of an entry's text in the user's role, in order. Results are not among them."""
+def spans_of(entry: Entry) -> list[Span]:
+    """The spans of an entry's text in the user's role, in order. Results are not among them."""
     if not entry.from_user:
         return []
     blocks = [block for part in entry.parts if part.kind == "text" for block in _blocks(entry, part)]
@@ -90,7 +90,7 @@ def pieces_of(entry: Entry) -> list[Piece]:
         return list(in_output(text))
     # The task ends in a prompt too. After it, such text is in the user's role only in a store of the first release.
     if entry.step and ends_in_prompt(text):
-        return [Piece("unsure", text)]
+        return [Span("unsure", text)]
     return list(_cut(text, list(itertools.accumulate(len(block) + 1 for block in blocks))))
 
 
@@ -99,9 +99,9 @@ def ends_in_prompt(text: str) -> bool:
     return bool(_PROMPT.search(text[-500:]))
 
 
-def in_output(text: str, tool: str = "") -> Iterator[Piece]:
+def in_output(text: str, tool: str = "") -> Iterator[Span]:
     """A tool's output, then the user's words that it claims to carry."""
-    yield Piece("tool", text, tool)
+    yield Span("tool", text, tool)
     body = text.lstrip()
     if label := _first(_RESULTS, body):
         tool, body = label.groupdict().get("name") or tool, body[label.end() :].lstrip()
@@ -123,7 +123,7 @@ def _blocks(entry: Entry, part: Part) -> list[str]:
     return blocks if "\n".join(blocks) == part.text else [part.text]
 
 
-def _cut(text: str, starts: list[int]) -> Iterator[Piece]:
+def _cut(text: str, starts: list[int]) -> Iterator[Span]:
     """`starts` holds the offset at which each block after the first starts, and last the end of the text."""
     at = 0
     while at < len(text):
@@ -141,27 +141,27 @@ def _cut(text: str, starts: list[int]) -> Iterator[Piece]:
                 # An image is announced too, and then the next text may be another heading.
                 if block + 1 < len(starts) and not _HEADING.match(text, end):
                     end = starts[block + 1]
-                yield Piece("tool", text[at:end])
+                yield Span("tool", text[at:end])
                 at = end
                 continue
             if preface := _PREFACE.match(text, at, end):
-                yield Piece("context", preface[0])
+                yield Span("context", preface[0])
                 at = preface.end()
         tags = enumerate(_OPENING.finditer(text, at, end))
         opening = next((tag for seen, tag in tags if seen > _MOST_MENTIONS or _wraps(text, tag, at, end)), None)
         stop = opening.start() if opening else end
         if attachment := _ATTACHMENT.search(text, at, stop):
-            yield Piece("user", text[at : attachment.start()])
-            yield Piece("tool", text[attachment.start() :])
+            yield Span("user", text[at : attachment.start()])
+            yield Span("tool", text[attachment.start() :])
             return
-        yield Piece("user", text[at:stop])
+        yield Span("user", text[at:stop])
         if opening is None:
             at = end
         elif closed := _last_closing(text, opening, end) or _last_closing(text, opening, len(text)):
             yield from _wrapped(text[stop:closed], is_inline=not _starts_line(text, stop, at))
             at = closed
         else:
-            yield Piece("unsure", text[stop:end])
+            yield Span("unsure", text[stop:end])
             at = end
 
 
@@ -193,32 +193,32 @@ def _last_closing(text: str, opening: re.Match[str], limit: int) -> int:
     return end
 
 
-def _wrapped(text: str, *, is_inline: bool) -> Iterator[Piece]:
+def _wrapped(text: str, *, is_inline: bool) -> Iterator[Span]:
     """Text from an opening tag to the last closing one. What stands between its tags may have been forged."""
     first = _OPENING.match(text)
     assert first
     voice = _voice_of(first[1])
     if is_inline and text.startswith(" ", first.end()):  # This reads like a sentence about the tag.
-        yield Piece("unsure", text)
+        yield Span("unsure", text)
     elif voice == "standing" or (voice == "tool" and not first[1].startswith("bs:")):
         name = _NAME.search(text[:300])
-        yield Piece(voice, text, f"{first[1]} {name[1]}" if name else first[1])
+        yield Span(voice, text, f"{first[1]} {name[1]}" if name else first[1])
     else:
         at = 0
         while opening := _OPENING.search(text, at):
             if (last := text.find(closing := f"</{opening[1]}>", opening.end())) < 0:
                 break
-            yield Piece("unsure", text[at : opening.start()])
+            yield Span("unsure", text[at : opening.start()])
             at = last + len(closing)
             inside = text[opening.end() : last].strip()
             if opening[1] == "bs:earlier-user-messages" and first[1].startswith("bs:"):
                 yield from _quoted_before(inside)
             elif opening[1] in ("bs:pinned", "bs:standing") and first[1].startswith("bs:"):
-                yield Piece("standing", inside, opening[1].removeprefix("bs:"))
+                yield Span("standing", inside, opening[1].removeprefix("bs:"))
             else:
                 known = _by_opening(inside) if _voice_of(opening[1]) == "passing" else []
-                yield from known or [Piece(_voice_of(opening[1], "tool"), text[opening.start() : at])]
-        yield Piece("unsure", text[at:])
+                yield from known or [Span(_voice_of(opening[1], "tool"), text[opening.start() : at])]
+        yield Span("unsure", text[at:])
 
 
 def _voice_of(tag: str, instead_of_standing: Voice = "standing") -> Voice:
@@ -226,29 +226,29 @@ def _voice_of(tag: str, instead_of_standing: Voice = "standing") -> Voice:
     return instead_of_standing if voice == "standing" else voice
 
 
-def _quoted_before(charter: str) -> Iterator[Piece]:
+def _quoted_before(charter: str) -> Iterator[Span]:
     """The messages in a charter that came back as history."""
     _, *labelled = _LABEL.split(charter)
     for remarks, words in zip(labelled[::2], labelled[1::2], strict=True):
         if remarks is not None:
             # A program's text was shown inside its tags, so it is cut out again.
-            yield from _cut(words, [len(words)]) if _USERS_REMARKS.fullmatch(remarks) else [Piece("unsure", words)]
+            yield from _cut(words, [len(words)]) if _USERS_REMARKS.fullmatch(remarks) else [Span("unsure", words)]
 
 
-def _by_opening(text: str) -> list[Piece]:
-    """The pieces of a text that an agent program wrote, if its first words say so."""
+def _by_opening(text: str) -> list[Span]:
+    """The spans of a text that an agent program wrote, if its first words say so."""
     if _SUMMARY.match(text):
-        return [Piece("summary", without_passing(text))]
+        return [Span("summary", without_passing(text))]
     if standing := _first(_STANDING, text):
-        return [Piece("standing", text, standing["name"])]
+        return [Span("standing", text, standing["name"])]
     if _PASSING.match(text):
-        return [Piece("passing", text), *_reported(text, "", _REPORTS_IN_RESULTS)]
+        return [Span("passing", text), *_reported(text, "", _REPORTS_IN_RESULTS)]
     return _reported(text, "")
 
 
-def _reported(text: str, tool: str, patterns: list[re.Pattern[str]] = _REPORTS) -> list[Piece]:
+def _reported(text: str, tool: str, patterns: list[re.Pattern[str]] = _REPORTS) -> list[Span]:
     report = _first(patterns, text.lstrip())
-    return [Piece("reported", without_passing(report["words"]).strip(), tool)] if report else []
+    return [Span("reported", without_passing(report["words"]).strip(), tool)] if report else []
 
 
 def _first(patterns: list[re.Pattern[str]], text: str) -> re.Match[str] | None:
