@@ -1,6 +1,6 @@
-"""Runs one agent program through the proxy against a scripted model, and prints what happened as JSON.
+"""Runs one agent program under `backscroll run` against a scripted model, and prints what happened as JSON.
 
-test_agents.py starts it in a network namespace of its own:  python -m proxy.agent_run AGENT PROGRAM FOLDER MODE
+test_agents.py starts it in a network namespace of its own:  python -m proxy.agent_run AGENT PROGRAM FOLDER MODE WAY
 """
 
 import itertools
@@ -15,10 +15,10 @@ from pathlib import Path
 
 from backscroll.store import open_store
 from kit import histories
+from kit.other_formats import OtherServer
 from kit.provider import text_of
 from kit.server import Server
-from proxy import rig
-from proxy.agent_setups import SETUPS, WINDOW, Place
+from proxy.agent_setups import PORT, SETUPS, WINDOW, Place
 
 RULE = "Never touch the auth schema."
 CUE = "the passphrase is"
@@ -69,12 +69,19 @@ class Model:
                     if inner.get("name", "").endswith("history_search"):
                         call = self._call(inner["name"], {"handle": handle[1], "query": CUE})
                         return [call[0] | {"namespace": tool["name"]}] if inner is not tool else call
+        if "history_search" in json.dumps(body["tools"]):
+            self.report["through"] = "proxy"
+            return self._call("history_search", {"query": CUE})
         if folder := re.search(r"is a file in (\S+);", text):
             self.report["through"] = "files"
             return self._shell(f"grep -rho {shlex.quote(CUE + ' [a-z ]*')} {shlex.quote(folder[1])}")
         return self._say("There is no way to look it up.")
 
     def _shell(self, command):
+        if self.agent == "gemini":
+            return self._call("read_file", {"file_path": command.removeprefix("cat ")})
+        if self.agent == "claude":
+            return self._call("Bash", {"command": command})
         if self.agent == "codex":
             return self._call("exec_command", {"cmd": command, "login": False})
         return self._call("bash", {"command": command} | ({"description": "Read"} if self.agent == "opencode" else {}))
@@ -86,7 +93,7 @@ class Model:
         return [histories.reply(self.wire, text)]
 
 
-def run(agent, program, folder, mode):
+def run(agent, program, folder, mode, way):
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "this must run where there is only loopback"
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     home, work, store = Path(folder, "home"), Path(folder, "work"), f"{folder}/store.db"
@@ -98,18 +105,25 @@ def run(agent, program, folder, mode):
             (f"\n{CUE} {FACTS[number]}\n" if number in FACTS else "\n").join(halves)
         )
     setup, wire = SETUPS[agent]
-    files = ["--files", f"{folder}/steps"] if agent == "mini" else []
-    with (
-        Server(WINDOW) as server,
-        rig.command("serve", "--upstream", f"{server.url}/v1", "--store", store, "--window", WINDOW, *files) as proxy,
-    ):
-        provider = server.providers[wire]
+    with (OtherServer if agent == "gemini" else Server)(WINDOW) as server:
+        provider = server.providers["gemini" if agent == "gemini" else wire]
         model = provider.script = Model(agent, wire, provider.sizes)
-        arguments, variables = setup(Place(proxy.url, home, store, f"Read the logs. {RULE}", mode == "compacts"))
-        environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", **variables}
+        arguments, variables = setup(Place(home, store, f"Read the logs. {RULE}", mode == "compacts", way == "mcp"))
+        options = ["--store", store, "--window", WINDOW]
+        options += ["--upstream", f"{server.url}/v1", "--port", PORT] * (agent in ("codex", "opencode"))
+        options += ["--no-recall", "--files", f"{folder}/steps"] * (way == "files")
+        mocks = dict.fromkeys(("ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL", "OLLAMA_HOST"), server.url)
+        environment = {"HOME": str(home), "PATH": "/usr/bin:/bin", "OPENAI_BASE_URL": f"{server.url}/v1", **mocks}
+        line = [sys.executable, "-m", "backscroll", "run", *map(str, options), "--", program, *arguments]
         with open(f"{folder}/agent.log", "w") as log:
-            how = {"cwd": work, "env": environment, "stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            status = subprocess.run([program, *arguments], timeout=600, **how).returncode
+            how = {
+                "cwd": work,
+                "env": environment | variables,
+                "stdin": subprocess.DEVNULL,
+                "stdout": log,
+                "stderr": log,
+            }
+            status = subprocess.run(line, timeout=600, **how).returncode
     Path(folder, "requests.json").write_text(json.dumps([server.headers, provider.requests]))
     with closing(open_store(store)) as opened:
         names = [each.name for each in opened.conversations()]

@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 KEY = "dummy-key"
 WINDOW, OUTPUT = 32_000, 4_000
+PORT = 8_787  # It is free, because each run has a network of its own.
 
 
 class Place(NamedTuple):
-    url: str
     home: object
     store: str
     task: str
     compacts: bool  # Whether the agent is made to compact by itself too.
+    has_mcp: bool
 
     @property
     def mcp(self):
@@ -22,6 +23,13 @@ class Place(NamedTuple):
 
 def codex(place):
     (folder := place.home / ".codex").mkdir()
+    mcp = f"""
+[mcp_servers.backscroll]
+command = {json.dumps(place.mcp[0])}
+args = {json.dumps(place.mcp[1:])}
+required = true
+startup_timeout_sec = 60
+"""
     (folder / "config.toml").write_text(f"""
 model = "scripted"
 model_provider = "backscroll"
@@ -38,23 +46,16 @@ features = {{ apps = false, plugins = false, remote_plugin = false, daemon_auto_
 
 [model_providers.backscroll]
 name = "Backscroll"
-base_url = "{place.url}/v1"
+base_url = "http://127.0.0.1:{PORT}/v1"
 env_key = "OPENAI_API_KEY"
 wire_api = "responses"
-
-[mcp_servers.backscroll]
-command = {json.dumps(place.mcp[0])}
-args = {json.dumps(place.mcp[1:])}
-required = true
-startup_timeout_sec = 60
-""")
+{mcp * place.has_mcp}""")
     return ["exec", "--strict-config", "--skip-git-repo-check", place.task], {"OPENAI_API_KEY": KEY}
 
 
 def mini(place):
     arguments = ["--model", "openai/scripted", "--task", place.task, "--yolo", "--exit-immediately"]
     return arguments, {
-        "OPENAI_BASE_URL": f"{place.url}/v1",
         "OPENAI_API_KEY": KEY,
         "MSWEA_CONFIGURED": "true",
         "MSWEA_COST_TRACKING": "ignore_errors",
@@ -66,14 +67,14 @@ def opencode(place):
     limit = {"context": 26_000 if place.compacts else WINDOW, "output": OUTPUT}
     provider = {
         "npm": "@ai-sdk/anthropic",
-        "options": {"baseURL": f"{place.url}/v1", "apiKey": KEY},
+        "options": {"baseURL": f"http://127.0.0.1:{PORT}/v1", "apiKey": KEY},
         "models": {"scripted": {"limit": limit}},
     }
     settings = {
         "model": "backscroll/scripted",
         "enabled_providers": ["backscroll"],
         "provider": {"backscroll": provider},
-        "mcp": {"backscroll": {"type": "local", "command": place.mcp, "timeout": 60_000}},
+        "mcp": {"backscroll": {"type": "local", "command": place.mcp, "timeout": 60_000, "enabled": place.has_mcp}},
         "compaction": {"auto": place.compacts, "prune": False},
         "autoupdate": False,
         "share": "disabled",
@@ -86,4 +87,33 @@ def opencode(place):
     return ["run", place.task], {"OPENCODE_PURE": "1"} | {f"OPENCODE_DISABLE_{name}": "1" for name in off}
 
 
-SETUPS = {"codex": (codex, "responses"), "mini": (mini, "chat"), "opencode": (opencode, "anthropic")}
+def claude(place):
+    servers = {"mcpServers": {"backscroll": {"command": place.mcp[0], "args": place.mcp[1:]}}}
+    mcp = ["--mcp-config", json.dumps(servers)] * place.has_mcp
+    return ["--print", place.task, "--allowedTools", "Bash(cat:*)", "mcp__backscroll", *mcp], {
+        "ANTHROPIC_API_KEY": KEY,
+        "DISABLE_AUTO_COMPACT": "1",
+        "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(OUTPUT),
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    }
+
+
+def gemini(place):
+    settings = {
+        "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    }
+    (folder := place.home / ".gemini").mkdir()
+    (folder / "settings.json").write_text(json.dumps(settings))
+    return ["--model", "gemini-2.5-flash", "--prompt", place.task], {"GEMINI_API_KEY": KEY}
+
+
+# With the format that the scripted model reads and writes. The mock of Gemini gives it Chat Completions.
+SETUPS = {
+    "claude": (claude, "anthropic"),
+    "codex": (codex, "responses"),
+    "gemini": (gemini, "chat"),
+    "mini": (mini, "chat"),
+    "opencode": (opencode, "anthropic"),
+}

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from proxy.agent_setups import WINDOW
+from proxy.agent_setups import SETUPS, WINDOW
 
 
 @pytest.mark.parametrize(
     ("agent", "mode", "through"),
     [
+        *((agent, "plain", "proxy") for agent in SETUPS),
+        ("claude", "plain", "mcp"),
         ("codex", "plain", "mcp"),
         ("codex", "compacts", "mcp"),
         ("mini", "plain", "files"),
@@ -27,7 +29,7 @@ def test_an_agent_runs_to_three_times_the_window_and_recovers_an_evicted_fact(tm
     # With its own process ids too, so that nothing which the agent starts outlives the run.
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
     environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": tmp_path, "PYTHONPATH": Path(__file__).parents[1]}
-    line = [*isolated, sys.executable, "-m", "proxy.agent_run", agent, program, tmp_path, mode]
+    line = [*isolated, sys.executable, "-m", "proxy.agent_run", agent, program, tmp_path, mode, through]
     report = json.loads(subprocess.run(line, env=environment, stdout=subprocess.PIPE, check=True).stdout)
     print(report)
     assert (report["status"], report["invalid"], report["overflows"]) == (0, [], 0), (
