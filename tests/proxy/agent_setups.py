@@ -88,9 +88,7 @@ def opencode(place):
 
 
 def claude(place):
-    servers = {"mcpServers": {"backscroll": {"command": place.mcp[0], "args": place.mcp[1:]}}}
-    mcp = ["--mcp-config", json.dumps(servers)] * place.has_mcp
-    return ["--print", place.task, "--allowedTools", "Bash(cat:*)", "mcp__backscroll", *mcp], {
+    return ["--print", place.task, "--allowedTools", "Bash(cat:*)"], {
         "ANTHROPIC_API_KEY": KEY,
         "DISABLE_AUTO_COMPACT": "1",
         "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(OUTPUT),

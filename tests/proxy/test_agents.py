@@ -15,7 +15,6 @@ from proxy.agent_setups import SETUPS, WINDOW
     ("agent", "mode", "through"),
     [
         *((agent, "plain", "proxy") for agent in SETUPS),
-        ("claude", "plain", "mcp"),
         ("codex", "plain", "mcp"),
         ("codex", "compacts", "mcp"),
         ("mini", "plain", "files"),

@@ -191,9 +191,13 @@ def test_rules_and_references_outlive_the_clients_own_compaction(serve, provider
     agent = Agent(serve(provider, tenancy=ALONE), wire, task=RULE, headers={"session-id": "s"})
     seen = provider.providers[wire]
     agent.work(1, result="The port is 8472.").work(2).work(1, result="The newest fact is 5521.")
-    if summary_call is not None:
+    if summary_call is None:
+        agent.items = [user("Billing is half done."), *agent.items[-4:-2]]
+    else:
+        summary = "Billing is half done: invoices have moved to the new tables, and refunds are next."
+        seen.script = lambda _: [reply(wire, summary)]
         agent.send([*agent.items, user(SUMMARISE)], **summary_call)
-    agent.items = [user("Billing is half done."), *agent.items[-4:-2]]
+        agent.items, seen.script = [user(f"Another model wrote: {summary}"), *agent.items[-2:]], None
     agent.work(2)
     assert agent.name == "s"
     assert RULE in seen.last_text

@@ -135,7 +135,7 @@ def test_another_run_of_the_same_task_does_not_hide_the_history(serve, provider,
 
 def test_a_client_without_the_tools_gets_no_tool_and_no_handle_but_files(serve, provider, tmp_path):
     tools = rig.tools("chat", "bash")
-    agent = Agent(serve(provider, options={"files": tmp_path / "steps"}), tools=tools).work(1, FACT)
+    agent = Agent(serve(provider, options={"files": tmp_path / "steps"}, recall=False), tools=tools).work(1, FACT)
     agent.items += long_history("chat", 60)[5:]
     agent.send()
     seen = provider.providers["chat"]

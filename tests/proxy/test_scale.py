@@ -16,6 +16,7 @@ import pytest
 
 from backscroll import serving
 from backscroll.cli import serve as cli
+from backscroll.engine import Hints
 from backscroll.engine.call import attempt
 from backscroll.errors import SettingsError
 from backscroll.proxy.callers import Caller
@@ -80,7 +81,7 @@ def test_memory_stays_bounded_over_1000_conversations(serve, upstream):
     work = histories.round_("chat", 1, "ok")
     for number in range(1, 1_001):
         data = json.dumps(histories.request("chat", [histories.user(f"Task {number}"), *work])).encode()
-        fitter.fit(fitter.read(route_of("/chat/completions"), Caller("", None), data, "identity"), None, None)
+        fitter.fit(fitter.read(route_of("/chat/completions"), Caller("", None), data, "identity"), Hints())
         if number in (300, 1_000):
             gc.collect()
             blocks[number] = sys.getallocatedblocks()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from backscroll.core.entries import Entry
-from backscroll.engine.call.own_tools import has_client_tools
+from backscroll.engine.call.own_tools import has_client_tools, with_tools_as_at
 from backscroll.engine.state.open_log import OpenLog
 from backscroll.errors import StoreError
 from backscroll.log.branch import request_of
@@ -71,7 +71,10 @@ class Comparison:
     @property
     def same_preamble(self) -> bool:
         """Whether the system prompt and tools are those of the nearest stored request."""
-        return bool(self._nearest and self._session.preambles.read(self.request).identity == self._nearest.preamble)
+        if self._nearest is None:
+            return False
+        request = with_tools_as_at(self._nearest, self.request, self._log)
+        return self._session.preambles.read(request).identity == self._nearest.preamble
 
     def nearest_request(self) -> Request | None:
         """The stored request that this one continues, or else the latest, without its history."""

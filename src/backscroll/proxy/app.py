@@ -60,7 +60,7 @@ class Proxy:
         self._metrics = Metrics(alert_names(), Accounts(self.engine.store).total)
         config.listeners.append(self._metrics)
         self._threads = ThreadPoolExecutor(_THREADS, "backscroll-proxy")
-        fitter = Fitter(self.engine, max_body, recall=False if shadow else recall)
+        fitter = Fitter(self.engine, max_body, recall=recall)
         self._by_port = {
             port: Services(self.engine, fitter, each, Windows(each), tenancy or Tenancy(), self._threads, shadow)
             for port, each in upstreams.items()
