@@ -8,12 +8,13 @@ from typing import NamedTuple, Protocol
 from backscroll.core.charter.profile import with_profile
 from backscroll.core.decide import Decision, NeedsOlderHistory, NeedsSummary, Situation, decide, decide_unrecorded
 from backscroll.core.draft import Draft, Limits
+from backscroll.core.tools.loading import with_offered_tools
 from backscroll.core.view import Pinned, View
 from backscroll.engine.options import Hints
-from backscroll.engine.state.budget import Budget, scaled
+from backscroll.engine.state.budget import scaled
 from backscroll.engine.state.journal import tries
 from backscroll.engine.state.open_log import OpenLog
-from backscroll.engine.state.shelves import with_offered_tools
+from backscroll.engine.state.window import Budget
 from backscroll.engine.step import events
 from backscroll.engine.step.learning import Measure, Retry, guessed_in
 from backscroll.engine.step.outgoing import Outgoing
