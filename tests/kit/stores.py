@@ -11,7 +11,6 @@ from typing import NamedTuple
 from unittest import mock
 
 import typer
-import zstandard
 
 from backscroll import Conversation
 from backscroll.cli.main import app
@@ -98,7 +97,8 @@ def everything_in(location):
         tables = [name for (name,) in sql.execute(listing).fetchall()]
         values = [value for name in tables for row in sql.execute(f"SELECT * FROM {name}").fetchall() for value in row]
         found = [value if isinstance(value, bytes) else str(value).encode() for value in values]
-        found += [decompress(value) for value in found if value.startswith(zstandard.FRAME_HEADER)]
+        for name in ("backscroll_blobs", "backscroll_snapshots"):
+            found += [decompress(data) for (data,) in sql.execute(f"SELECT data FROM {name}").fetchall()]
         if location.endswith(".db"):
             # In another process, since closing a file here would drop this one's locks on it.
             found.append(subprocess.check_output(["cat", *Path(location).parent.glob(Path(location).name + "*")]))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/sent.json.xz"))
 
 
 class Release:
@@ -12,8 +12,12 @@ class Release:
 
     def __init__(self, folder):
         self.folder = folder
-        self.surface = json.loads((folder / "surface.json").read_text())
         self.conversations = json.loads(self.read("sent.json"))
+
+    @property
+    def surface(self):
+        """Only the current release has one."""
+        return json.loads((self.folder / "surface.json").read_text())
 
     def read(self, name):
         return lzma.decompress((self.folder / f"{name}.xz").read_bytes())

@@ -144,8 +144,8 @@ def _describe(outcome: lifecycle.Outcome, dry_run: bool, messages: Sequence[str]
         say(f"Text was erased from {counted(len(outcome.changed))}: {', '.join(outcome.changed)}.")
     if outcome.unreachable_bytes:
         say(f"{verb} {outcome.unreachable_bytes:,} bytes that no checkpoint refers to.")
-    for folder in (*outcome.files_elsewhere, *(folder for each in removed for folder in each.files_elsewhere)):
-        say(f"Step files in {folder} were written by your own function, so they are yours to delete.")
+    for remark in outcome.out_of_reach:
+        say(remark)
     if not dry_run:
         say(f"The store took {outcome.disk_before:,} bytes and now takes {outcome.disk_after:,}.")
         if (removed or outcome.changed) and not outcome.rebuilt:

@@ -165,8 +165,8 @@ class Store:
 
 
 def _check(outcome: lifecycle.Outcome) -> None:
-    for folder in (*outcome.files_elsewhere, *(folder for each in outcome.removed for folder in each.files_elsewhere)):
-        logger.warning("step files in %s were written by your own function, so they are yours to delete", folder)
+    for remark in outcome.out_of_reach:
+        logger.warning("%s", remark)
     if outcome.failures:
         raise StoreError("; ".join(outcome.failures))
 

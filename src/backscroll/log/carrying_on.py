@@ -6,7 +6,7 @@ such as "Summary:" and the mere presence of a model's turn count for nothing.
 
 from collections.abc import Sequence
 
-from backscroll.core.charter.voices import own_words, pieces_of
+from backscroll.core.charter.voices import own_words, spans_of
 from backscroll.core.entries import Entry
 from backscroll.log.log import Log
 from backscroll.log.matching import Match
@@ -26,7 +26,7 @@ def carries_on(match: Match, log: Log) -> bool:
     """
     request, indexes = match.request, range(match.index, len(match.request.items))
     new = [request.wire.parse(request.item(index), request.where(index)) for index in indexes]
-    if any(each.has("checkpoint") or any(piece.voice == "summary" for piece in pieces_of(each)) for each in new):
+    if any(each.has("checkpoint") or any(span.voice == "summary" for span in spans_of(each)) for each in new):
         return True
     tree, digests = log.tree, set(map(match.identify, indexes))
     # These include the model's answer to a request for a summary, which is on no client's branch.

@@ -346,6 +346,14 @@ class Database(ABC):
                 )
             if copied.rowcount != until:  # The original was deleted meanwhile.
                 raise ConflictError
+            # What the model was told to forget stays hidden in the copy.
+            sql.execute(
+                "INSERT INTO backscroll_profile SELECT owner, topic, ?, entry, quote, time, state"
+                " FROM backscroll_profile WHERE state = 'withheld'"
+                " AND conversation = (SELECT name FROM backscroll_conversations WHERE secret = ?)"
+                " AND entry <= (SELECT COUNT(*) FROM backscroll_records WHERE conversation = ? AND kind = 'entry')",
+                (name, secret, key),
+            )
 
         self.transact(copy, name)
 

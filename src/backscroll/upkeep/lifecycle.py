@@ -52,8 +52,24 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
     changed: list[str] = field(default_factory=list)  # The conversations that stay, and from which text was erased.
     files_elsewhere: list[str] = field(default_factory=list)  # Their step files' folders, if those are out of reach.
+    threads_kept: list[str] = field(default_factory=list)  # Graph threads whose checkpoints may have that text too.
     unreachable_bytes: int = 0
     rebuilt: bool = False
+
+    @property
+    def out_of_reach(self) -> list[str]:
+        """A sentence for each place that may still hold the text, and that only the caller can clean."""
+        folders = (*self.files_elsewhere, *(folder for each in self.removed for folder in each.files_elsewhere))
+        return [
+            *(
+                f"Step files in {each} were written by your own function, so they are yours to delete."
+                for each in folders
+            ),
+            *(
+                f"The checkpoints of thread {each!r} are your graph's state, and were left as they are."
+                for each in self.threads_kept
+            ),
+        ]
 
 
 @dataclass(eq=False)
@@ -150,7 +166,7 @@ def forget(store: Database, refs: Sequence[str], *, owner: str | None = None, dr
     """Erase single messages, named as in "ticket-9:m12". If any is unknown, nothing is erased."""
     messages, outcome = [erasure.find_message(store, ref, owner) for ref in refs], Outcome(store.disk_bytes())
     if not dry_run:
-        _note(outcome, erasure.forget(store, messages))
+        _note(store, outcome, erasure.forget(store, messages))
     return _finish(store, outcome, [_Holding("", stored=sum(store.sizes().values()))], dry_run, rebuild=False)
 
 
@@ -279,8 +295,9 @@ def _delete(store: Database, holding: _Holding, *, only_if_idle: bool = False) -
     return True
 
 
-def _note(outcome: Outcome, done: erasure.Erasure) -> None:
+def _note(store: Database, outcome: Outcome, done: erasure.Erasure) -> None:
     outcome.changed += done.changed
+    outcome.threads_kept += sorted({*done.changed} & {*checkpoints.thread_ids(store)}) if done.changed else []
     outcome.files_elsewhere += done.files_elsewhere
     outcome.failures += done.failures
 
@@ -290,7 +307,7 @@ def _finish(store: Database, outcome: Outcome, kept: Collection[_Holding], dry_r
     if not dry_run:
         is_quick = sum(each.stored for each in kept) <= REBUILD_UP_TO
         try:
-            _note(outcome, erasure.erase_copies_of_deleted(store))
+            _note(store, outcome, erasure.erase_copies_of_deleted(store))
         except StoreError as error:
             outcome.failures.append(f"other conversations may hold copies until `backscroll gc` is run: {error}")
         deleted = bool(outcome.removed or outcome.changed or outcome.unreachable_bytes)
