@@ -6,7 +6,7 @@ import re
 import pytest
 
 from backscroll.core.text import leaves
-from backscroll.core.ways_back import SEARCH
+from backscroll.core.tools.specs import SEARCH
 from kit import histories as h
 from kit import sdk_shapes
 

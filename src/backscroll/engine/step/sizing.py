@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from backscroll.core.draft import Limits
+from backscroll.core.ways_back import WaysBack
 from backscroll.engine.options import Hints
-from backscroll.engine.state.budget import Preamble, limits_for, recall_for
+from backscroll.engine.state.budget import Preamble, catalogue_for, limits_for
 from backscroll.engine.state.open_log import OpenLog
 from backscroll.engine.state.window import Budget, budget_for
 from backscroll.engine.step.learning import Retry
@@ -31,16 +32,16 @@ class Sizing:
         config, learned = self._session.config, self._learned()
         budget = budget_for(request, config, learned, self._hints.window, self._stretch)
         self._is_guess = budget.is_guess
-        shelf = self._session.shelves.read(request, preamble, budget.tokens, self._hints)
-        fixed = round((shelf.base if shelf else preamble.tokens) * self.calibration.scale)
+        catalogue = catalogue_for(request, preamble, config.policy, budget.tokens, self._hints)
+        fixed = round((catalogue.base if catalogue else preamble.tokens) * self.calibration.scale)
         if fixed >= budget.tokens:
             raise CannotFitError(
                 f"the system prompt and tools take {fixed:,} tokens, but a window of {budget.window:,} less an "
                 f"output allowance of {budget.allowance:,} leaves {budget.tokens:,}"
             )
         handle = (self._log.secret or "") if self._hints.handle else ""
-        recall = recall_for(preamble, folder=folder, handle=handle, has_owner=self._log.owner is not None)
-        limits = limits_for(request, config, preamble, budget, recall, learned, shelf)
+        recall = WaysBack.of(preamble.own, folder=folder, handle=handle, has_owner=self._log.owner is not None)
+        limits = limits_for(request, config, preamble, budget, recall, learned, catalogue)
         if learned.get("refuses_markers"):
             limits = replace(limits, policy=limits.policy.model_copy(update={"cache_breakpoints": False}))
         return budget, limits
