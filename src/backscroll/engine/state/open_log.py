@@ -7,7 +7,6 @@ from backscroll.engine.state.journal import Journal
 from backscroll.engine.state.memory import Memory
 from backscroll.engine.state.monitor import Monitor
 from backscroll.engine.state.profile import Profile
-from backscroll.engine.state.shelves import Shelves
 from backscroll.engine.state.summaries import Summaries
 from backscroll.forks import after_fork
 from backscroll.log.hidden import Restorer
@@ -36,7 +35,6 @@ class OpenLog:
         self.summaries = Summaries(self.journal, self.monitor, self.config)
         self.matcher = Matcher()
         self.preambles = Preambles(self.config)
-        self.shelves = Shelves(self.config)
         self.drafts = Drafts(self.log)
         self.hidden = Restorer(self.log)
         self.profile = Profile(self.log, self.config)
