@@ -11,11 +11,13 @@ from backscroll import jsonio
 from backscroll.core.entries import Entry
 from backscroll.core.view import Pinned, Summary, View
 from backscroll.errors import InvalidRequestError, StoreError
+from backscroll.jsonio import Json
 from backscroll.log import items, snapshot
 from backscroll.log.records import Step, decode_pinned, header_of, report_of, step_of, summary_note_of
 from backscroll.log.views import decode_view
 from backscroll.store.base import NOBODY, Belonging, ConflictError, Database, Listing, Record
 from backscroll.tokens.calibration import Calibration
+from backscroll.wire.base import Wire
 from backscroll.wire.identity import digest_of
 
 _PAGE = 100
@@ -292,6 +294,12 @@ class Log(snapshot.Outline):
     def entries(self, numbers: Sequence[int], *, media: bool = False) -> Iterator[Entry]:
         """Their tokens are not counted. Inline media is loaded only if asked for."""
         return (self.entry_from(number, data, media=media) for number, data in self.raw(numbers))
+
+    def without_erased(self, given: Sequence[Json], wire: Wire) -> list[Json]:
+        """For items that are stored outside the tree: each that was erased meanwhile gives way to what is left."""
+        erased = {self.tree.digest(number): number for number in self.tree.erased}
+        numbers = (erased.get(wire.identity(wire.unmark(item)[0])) if erased else 0 for item in given)
+        return [next(self.entries([n], media=True)).item if n else item for n, item in zip(numbers, given, strict=True)]
 
     def _blobs(self, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         return self.store.blobs(self.secret or "", digests)

@@ -7,8 +7,9 @@ writes it again from what is left.
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.entries import Entry
@@ -63,7 +64,11 @@ class Cleaning:
         self.records: dict[int, Record] = {}
         self.blobs: dict[bytes, tuple[int, bytes]] = {}
         self._clean_history()
-        cleaners = {"view": self._view, "board": self._board, "hidden": self._hidden}
+        cleaners: dict[str, Callable[[Record, Any], object]] = {
+            "view": self._view,
+            "board": self._board,
+            "hidden": self._hidden,
+        }
         for record in self._stored:
             if clean := cleaners.get(record.kind):
                 value = log.blob(record.digest)
