@@ -56,6 +56,7 @@ class Arrival:
     batch: Batch
     entries: list[Entry] = field(default_factory=list)
     warnings: list[jsonio.Json] = field(default_factory=list)
+    is_reply: bool = False
 
     @property
     def tip(self) -> int:
@@ -110,6 +111,14 @@ def add_items(request: Request, log: Log, batch: Batch, reading: Reading, at: fl
     return arrival.tip
 
 
+def add_reply(request: Request, tip: int, log: Log, batch: Batch, reading: Reading) -> list[int]:
+    """Put a reply's items after the request that it answers, and return their entries. The history's head stays."""
+    match = Match(request, tip, 0, 0).advance(log.tree)
+    known = [*log.tree.path(match.tip)[log.tree.depths[tip] :]] if match.index else []
+    arrival = _new_entries(Arrival(match, batch, is_reply=True), log, reading, None)
+    return [*known, *(entry.number for entry in arrival.entries)]
+
+
 def _new_entries(
     arrival: Arrival, log: Log, reading: Reading, branching: Branching | None, at: float | None = None
 ) -> Arrival:
@@ -140,7 +149,8 @@ def _new_entries(
         # Turns are numbered across branches, so that their step files never share a name.
         if forks or (entry.role == "model" and not (entry.joins and role == "model")):
             step = turns = turns + 1
-        header = Header(entry.role, request.wire.name, entry.from_user, step, added=branching is None)
+        header = Header(entry.role, request.wire.name, entry.from_user, step, reply=arrival.is_reply)
+        header = header._replace(added=branching is None and not arrival.is_reply)
         if entry.erased:
             header = header._replace(erased=tree.erased[erased[digest]])
         if forks and not parent and request.opens_apart:  # The same work goes on, without its opening.
@@ -200,7 +210,7 @@ def _fed_back(match: Match, log: Log, batch: Batch) -> Match | None:
     request, tree, step = match.request, log.tree, log.step_at(log.head)
     if request.uses_stored or match.index == len(request.items) or not (log.aliases or (step and step.altered)):
         return None
-    if not tree.has_children(match.tip) and _is_reply(match):
+    if not tree.has_children(match.tip) and (tree.replies[match.tip] or _is_reply(match)):
         return None
     first = len(request.leading)
     digests = [match.identify(index) for index in range(first, len(request.items))]

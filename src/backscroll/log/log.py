@@ -214,6 +214,11 @@ class Log(snapshot.Outline):
         return jsonio.loads(self._blobs([digest])[digest])
 
     @property
+    def end(self) -> int:
+        """Where the history ends, with the model's last reply."""
+        return self.tree.with_reply(self.head)
+
+    @property
     def wire(self) -> str | None:
         """The format of the newest entry."""
         return self.tree.wire(-1) or None

@@ -46,6 +46,7 @@ class Header(NamedTuple):
     pinned: int = 0  # The record of pins and state to start from, instead of the parent's.
     added: bool = False  # It came from `Conversation.add`, and the history goes on from it.
     erased: str = ""  # If text was erased from it, the identity of what is left. Its digest stays the original's.
+    reply: bool = False  # It was stored as it came from the model, before any request held it; see log/tree.py.
 
 
 class Step(NamedTuple):
@@ -114,12 +115,12 @@ class SummaryNote(NamedTuple):
 _POSITIONS: dict[Any, list[str]] = {
     kind: names.split()
     for kind, names in {
-        Header: "role wire from_user step inherits pinned added erased",
+        Header: "role wire from_user step inherits pinned added erased reply",
         Step: "wire model options_blob preamble view markers placed_breakpoints altered window budget used counted "
         "system tools charter record history trigger thresholds rendering cache_ttl tools_left_out "
         "own_tools",
         SummaryNote: "first model input_tokens output_tokens",
-        Usage: "input cached written output written_long request full",
+        Usage: "input cached written output written_long request full shadow",
         Calibration: "scale counted reported epoch media counted_growth reported_growth doubted",
     }.items()
 }

@@ -38,7 +38,7 @@ class Outline:
 
 
 # Adding a field to the outline changes this, and so makes older snapshots count as missing.
-_VERSION = [1, sys.byteorder, *(each.name for each in (*dataclasses.fields(Outline), *dataclasses.fields(Learned)))]
+_VERSION = [2, sys.byteorder, *(each.name for each in (*dataclasses.fields(Outline), *dataclasses.fields(Learned)))]
 
 
 def encode(outline: Outline) -> bytes:

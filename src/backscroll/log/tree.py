@@ -1,6 +1,7 @@
 """The shape of a conversation, without its text: a few dozen bytes for each entry."""
 
 from array import array
+from collections.abc import Iterator
 from typing import Any
 
 from backscroll.log.records import Header
@@ -25,6 +26,9 @@ class Tree:
         self.turn_count = 0
         self._digests = bytearray(DIGEST_BYTES)
         self._first_children = array("i", [0])
+        # A reply is stored as it arrives, and the client may never send it back, or may spell it differently. So it
+        # makes no branch. For each entry, whether it is such a reply, and the first other entry that goes on from it.
+        self.replies, self._continued = array("b", [0]), array("i", [0])
         self._other_children: dict[tuple[int, bytes], int] = {}
         self._shared_kinds: dict[tuple[str, str, bool], tuple[str, str, bool]] = {}
         self._path = array("i")
@@ -34,9 +38,15 @@ class Tree:
 
     def add(self, parent: int, digest: bytes, header: Header, time: float) -> None:
         number = len(self.parents)
+        if not header.reply:
+            if self.has_children(parent):
+                self.forks.add(number)
+            for each in self._back_to_request(parent):
+                self._continued[each] = self._continued[each] or number
+        self.replies.append(header.reply)
+        self._continued.append(0)
         if self._first_children[parent]:
             self._other_children[parent, digest] = number
-            self.forks.add(number)
         else:
             self._first_children[parent] = number
         if header.inherits:
@@ -58,11 +68,11 @@ class Tree:
     def truncate(self, size: int) -> None:
         """Take back the entries after the first `size`, which could not be stored."""
         for number in range(len(self), size, -1):
-            if number in self.forks:
-                self.forks.remove(number)
-                del self._other_children[self.parents[number], self.digest(number)]
-            else:
+            self.forks.discard(number)
+            if not self._other_children.pop((self.parents[number], self.digest(number)), 0):
                 self._first_children[self.parents[number]] = 0
+            for each in self._back_to_request(self.parents[number]):
+                self._continued[each] *= self._continued[each] != number
             self.inherits.pop(number, None)
             self.erased.pop(number, None)
         for column in self._columns:
@@ -73,20 +83,21 @@ class Tree:
 
     @property
     def _columns(self) -> "tuple[array[Any], ...]":
-        return self.parents, self.depths, self.steps, self.last_steps, self.pins, self.times, self._first_children
+        links = (self._first_children, self.replies, self._continued)
+        return self.parents, self.depths, self.steps, self.last_steps, self.pins, self.times, *links
 
     def packed(self) -> tuple[list[Any], bytes]:
         """The tree as a few JSON values and the bytes of its columns, which `unpacked` reads back at once."""
         codes = {kind: code for code, kind in enumerate(dict.fromkeys(self.kinds))}
         shape = [len(self.parents), self.turn_count, list(codes), list(self.inherits.items()), sorted(self.forks)]
-        shape.append(list(self.erased.items()))
+        shape += [list(self.erased.items()), list(self._other_children.values())]
         kinds = bytes(map(codes.__getitem__, self.kinds))
         return shape, b"".join((*self._columns, self._digests, kinds, self._path))
 
     @classmethod
     def unpacked(cls, shape: list[Any], data: memoryview) -> "Tree":
         tree = cls()
-        size, tree.turn_count, kinds, inherits, forks, erased = shape
+        size, tree.turn_count, kinds, inherits, forks, erased, others = shape
         for column in tree._columns:
             del column[:]
             column.frombytes(data[: size * column.itemsize])
@@ -95,7 +106,7 @@ class Tree:
         tree.kinds = list(map(list(map(tuple, kinds)).__getitem__, data[:size]))
         tree._path.frombytes(data[size:])
         tree.inherits, tree.forks, tree.erased = dict(inherits), set(forks), dict(erased)
-        tree._other_children = {(tree.parents[number], tree.digest(number)): number for number in forks}
+        tree._other_children = {(tree.parents[number], tree.digest(number)): number for number in others}
         return tree
 
     def digest(self, number: int) -> bytes:
@@ -125,7 +136,23 @@ class Tree:
         return next((n for n, each in self.erased.items() if each == left and self.parents[n] == parent), 0)
 
     def has_children(self, number: int) -> bool:
-        return bool(self._first_children[number])
+        """Whether a history has gone on from here, so that another entry would start a branch."""
+        return any(self._continued[each] for each in self._back_to_request(number))
+
+    def _back_to_request(self, number: int) -> Iterator[int]:
+        """An entry and, if it is part of a reply, those before it up to the end of the request that it answers."""
+        yield number
+        while self.replies[number]:
+            yield (number := self.parents[number])
+
+    @property
+    def is_line(self) -> bool:
+        """Whether each entry follows the one that is numbered before it."""
+        return not self._other_children
+
+    def with_reply(self, tip: int) -> int:
+        """The end of the reply to a request that ends at `tip`, if nothing is newer than it, and otherwise `tip`."""
+        return len(self) if tip and tip in self._back_to_request(len(self)) else tip
 
     def path(self, tip: int) -> "array[int]":
         """The entries from the first to `tip`. Only the part that differs from the last answer is walked."""

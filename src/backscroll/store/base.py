@@ -214,12 +214,12 @@ class Database(ABC):
         return found
 
     def find_response(self, key: bytes) -> tuple[str, Record] | None:
-        """The `response` record with that digest, and its conversation's name. Of copies, it is the newest."""
+        """The `response` record with that digest, and its conversation's name. Of copies, it is the original."""
         with self.reading() as sql:
             rows = sql.execute(
                 "SELECT name, r.seq, kind, anchor, digest, body, time FROM backscroll_records AS r"
                 " JOIN backscroll_conversations ON id = conversation WHERE kind = 'response' AND digest = ?"
-                " ORDER BY time DESC, id DESC LIMIT 1",
+                " ORDER BY time DESC, id LIMIT 1",
                 (key,),
             ).fetchall()
         return (rows[0][0], Record._make(rows[0][1:])) if rows else None
