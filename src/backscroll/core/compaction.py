@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 from backscroll.core import thresholds
-from backscroll.core.cached import cached_property
-from backscroll.core.charter.charter import Charter, Scribe
+from backscroll.core.charter.charter import Charter, CharterWriter
 from backscroll.core.charter.pinned import pinned_text
 from backscroll.core.draft import SAFE, Draft, OlderHistory
 from backscroll.core.entries import Entry
@@ -23,9 +23,9 @@ _FRAMING_TOKENS = 200
 # Under a low trigger, the charter's share of the whole budget could leave the work no room. So it is also held to this
 # share of the room under the trigger.
 _MOST_FOR_CHARTER = 0.6
-# The working set gets what the kept rounds leave over, but at least this much of its share. It matters more when
-# rounds have just left, because it is then all that the model has of them.
-_LEAST_WORKING_SET_AFTER_FOLD, _LEAST_WORKING_SET = 0.6, 0.25
+# The story gets what the kept rounds leave over, but at least this much of its share. It matters more when rounds have
+# just left, because it is then all that the model has of them.
+_LEAST_STORY_AFTER_FOLD, _LEAST_STORY = 0.85, 0.25
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Goal:
         return level
 
     @cached_property
-    def scribe(self) -> Scribe:
-        return Scribe(self.before, self.older)
+    def charter_writer(self) -> CharterWriter:
+        return CharterWriter(self.before, self.older)
 
     @cached_property
     def charter_room(self) -> float:
@@ -70,7 +70,7 @@ class Goal:
     @cached_property
     def charter_tokens(self) -> int:
         """The tokens that the charter would take if every round left."""
-        return self.scribe.charter(self.before.entries[-1].number, self.charter_room).tokens
+        return self.charter_writer.charter(self.before.entries[-1].number, self.charter_room).tokens
 
     def room(self, draft: Draft) -> float:
         """The tokens under the low mark that the kept rounds and the record have to share."""
@@ -83,12 +83,8 @@ class Goal:
         policy = self.before.limits.policy
         summaries = policy.summary_share if self.older.summaries or self.older.summarising else 0.0
         # Summaries tell part of the story, so they take most of their share from it, and the rest from the kept rounds.
-        ledger = (
-            max(policy.ledger_share / 2, policy.ledger_share - summaries * 0.75)
-            if policy.story
-            else policy.ledger_share
-        )
-        return Shares(room * ledger, room * summaries, room * policy.working_set_share)
+        story = max(policy.record_share / 2, policy.record_share - summaries * 0.75)
+        return Shares(min(room * story, thresholds.MOST_STORY), room * summaries)
 
     def allows(self, draft: Draft) -> bool:
         """Whether the draft is small enough to be sent."""
@@ -129,14 +125,13 @@ def with_new_front(
     before = goal.before
     draft = drop_stale_thinking(so_far.draft, before)
     leaving = before.entries[: len(before.entries) - len(draft.entries)]
-    charter = goal.scribe.charter(draft.view.folded, goal.charter_room if charter_room is None else charter_room)
+    charter = goal.charter_writer.charter(
+        draft.view.folded, goal.charter_room if charter_room is None else charter_room
+    )
 
     shares, kept = goal.shares(room), sum(draft.weights)
-    if draft.limits.policy.story and not (leaving or goal.older.first):  # There is nothing to tell yet.
-        shares = shares._replace(ledger=0, working_set=shares.working_set and shares.working_set + shares.ledger)
-    if shares.working_set:
-        least = shares.working_set * (_LEAST_WORKING_SET_AFTER_FOLD if just_folded else _LEAST_WORKING_SET)
-        shares = shares._replace(working_set=max(room - kept - shares.ledger - shares.summaries, least))
+    least = shares.story * (_LEAST_STORY_AFTER_FOLD if just_folded or goal.older.first else _LEAST_STORY)
+    shares = shares._replace(story=min(shares.story, max(room - kept - shares.summaries, least)))
     # Close to the limit, the record takes only half of what is free, so that the next steps have room too.
     free = goal.limit - draft.fixed - kept - charter.tokens - pinned_tokens(draft) - _FRAMING_TOKENS
     if sum(shares) > (most := max(0.0, free / 2)):

@@ -1,6 +1,5 @@
 """When to compact, how deeply, and with which rungs."""
 
-import itertools
 import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -50,9 +49,7 @@ class Policy(BaseModel):
 
     fold: bool = True
     charter_share: Share = 0.25
-    story: bool = True
-    ledger_share: Share = 0.58
-    working_set_share: Share = 0.38
+    record_share: Share = 0.96
     recall_share: Share = 0.06
     overflow_keeps: Positive | None = None
 
@@ -96,10 +93,6 @@ class Policy(BaseModel):
         if not isinstance(preset, str) or preset not in PRESETS:
             raise ValueError(f"unknown preset {preset!r}; the presets are {', '.join(PRESETS)}")
         merged = PRESETS[preset] | fields
-        for given, other in itertools.permutations(("ledger_share", "working_set_share")):
-            if other not in merged and isinstance(share := merged.get(given), int | float):
-                # A default gives way, so that setting one of the two cannot make their sum too large.
-                merged[other] = max(0.0, min(cls.model_fields[other].default, 1 - share))
         if "unknown_window" in merged and "unknown_window" not in fields:
             # What the user set holds whether or not the window is known.
             merged["unknown_window"] = {k: v for k, v in merged["unknown_window"].items() if k not in fields}
@@ -109,8 +102,6 @@ class Policy(BaseModel):
     def _check_together(self) -> Self:
         if not self.warning_threshold <= self.error_threshold <= self.critical_threshold:
             raise ValueError("warning_threshold, error_threshold and critical_threshold must not decrease")
-        if self.ledger_share + self.working_set_share > 1:
-            raise ValueError("ledger_share and working_set_share add up to more than 1")
         if self.unknown_window:
             for_unknown_window(self)
         return self

@@ -33,55 +33,47 @@ class Section(NamedTuple):
     tokens: int
 
 
-class Touched(NamedTuple):
-    """A file that a folded call read or changed, with the reference of its last change, or else of its last read."""
+class Candidate(NamedTuple):
+    """A sentence, a few lines or a few fields, which the story keeps or drops as one."""
 
-    path: str
-    changed: bool
-    ref: str
-
-
-class Passage(NamedTuple):
-    """A sentence or a few lines, which the story keeps or drops as one."""
-
-    at: int  # Its place among the passages of its happening.
+    at: int  # Its place in its source. At 0 is the head, which says who spoke or what was called.
+    kind: str  # See `core/record/scoring.py`.
     text: str
-    worth: float  # Per token; see `core/record/story/weights.py`.
-    tokens: int
-    under: int = -1  # The place of the passage that it stands under, such as its heading or its signature.
+    under: int = -1  # The place of the candidate that it stands under, such as its heading or its signature.
 
 
-class Happening(NamedTuple):
-    """One thing that the story can tell: a request, something that the model said, or a call."""
+class Source(NamedTuple):
+    """A message or a call that the story can tell of, with those of its candidates that are still in the running."""
 
     number: int  # The entry that it ends in.
     ref: str
     round: int  # How many turns the model had taken by then.
-    # "request"; "reply", "remark", "reasoning" or "plan"; "change", "act", "run", "failure", "lookup" or "read";
-    # "status" for calls that ticked off tasks; or "routine" for many steps that were alike.
-    kind: str
-    head: str  # The line that introduces its passages.
-    tokens: int  # Of the head.
-    passages: tuple[Passage, ...] = ()
-    subject: str = ""  # The file that it changed, or the signature of any other call.
-    repeated_in: str = ""  # The reference of a later call that asked the same.
-    length: int = 0  # How many passages it had at first, or how many rounds a routine stands for.
+    candidates: tuple[Candidate, ...]
+    length: int  # How many candidates it had at first.
+    chars: int  # And how long they were together.
+    day: str = ""
+    tool: str = ""
+    subject: str = ""  # What a later step could supersede: a file, a to-do list, or "#" and a hash of the call.
+    failed: bool = False
+    newer: str = ""  # The reference of the last later step on its subject.
 
 
 class Story(NamedTuple):
-    """The best candidates for the story of the folded entries. Their number is bounded, however long the history."""
+    """What the next compaction needs to know of the folded entries. Its size is bounded, however long the history."""
 
-    happenings: tuple[Happening, ...] = ()
+    sources: tuple[Source, ...] = ()
     told: int = 0  # Entries up to this one have been read for it.
     rounds: int = 0
-    tokens: int = 0  # What the story takes of the front.
+    calls: tuple[Sequence[Any], ...] = ()  # Each tool, with how often it was called.
+    fetched: tuple[int, ...] = ()  # Hashes of the latest calls with their results, to tell when one is fetched again.
+    names: tuple[Sequence[Any], ...] = ()  # Identifiers, each with how much it was used.
 
 
 class Quote(NamedTuple):
     """Text from a folded entry that the charter can show: the user's words, or an agent program's instructions."""
 
     number: int
-    voice: str  # See `core/charter/voices/pieces.py`.
+    voice: str  # See `core/charter/voices/spans.py`.
     text: str
     source: str = ""
     remark: str = ""  # What its label says of an agent program's text that came with it.
@@ -109,7 +101,7 @@ class Loading(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """The tools that a request sends, when it does not send all; see `core/tool_loading.py`."""
+    """The tools that a request sends, when it does not send all; see `core/tools/loading.py`."""
 
     shelf: str  # The identity of the tools that it was made from.
     search: str  # The name of the tool that loads the others.
@@ -141,7 +133,6 @@ class View:
     mentioned: tuple[int, ...] = ()  # Entries that the record shows something of.
     edits: Mapping[tuple[int, int], Edit] = field(default_factory=dict)  # By `PartRef.key`.
     notes: tuple[Note, ...] = ()
-    files: tuple[Touched, ...] = ()
     story: Story = Story()  # noqa: RUF009
     said: Said = Said()  # noqa: RUF009
     tools: Offer | None = None

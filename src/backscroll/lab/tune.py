@@ -13,10 +13,10 @@ from backscroll.lab.transcripts.transcript import Transcript
 # The trigger is searched as shares of what a request can reach, and written in tokens.
 _TRIGGERS = (0.9, 0.72, 0.56, 0.42, 0.3)
 _LOW_MARKS = (0.3, 0.45, 0.6)
-_WORKING_SETS = (0.25, 0.5, 0.75)
+_RECORD_SHARES = (0.25, 0.5, 0.75)
 _TRIGGER_STEPS = (0.88, 1.12)
 _ENOUGH_STEPS = 200
-MOST_TRIALS = 1 + len(_TRIGGERS) * len(_LOW_MARKS) + len(_WORKING_SETS) + len(_TRIGGER_STEPS)
+MOST_TRIALS = 1 + len(_TRIGGERS) * len(_LOW_MARKS) + len(_RECORD_SHARES) + len(_TRIGGER_STEPS)
 
 
 class Trial(NamedTuple):
@@ -98,7 +98,7 @@ def cautions(chosen: Trial, max_misses: float | None) -> Iterator[str]:
 
 
 def _neighbours(changes: Json) -> Iterator[Json]:
-    yield from (changes | {"working_set_share": share} for share in _WORKING_SETS)
+    yield from (changes | {"record_share": share} for share in _RECORD_SHARES)
     if "trigger" in changes:
         yield from (changes | {"trigger": _rounded(changes["trigger"] * step)} for step in _TRIGGER_STEPS)
 

@@ -18,14 +18,14 @@ from backscroll.wire import WIRES
 from backscroll.wire.render import Sent, render
 from backscroll.wire.request import Request
 
-# How far back a compaction reads. It bounds the cost of one, however long the history.
+# How far back a compaction reads if it has no candidates to go on from. It bounds the cost of one.
 _RECENT_ENTRIES, _RECENT_BYTES = 800, 420_000
 _RECENT_PAGE = 40  # Small, since what is read past the bound is wasted.
-_RECENT_REPLIES = 30
 _RECENT_SUMMARIES = 16
 # A story that starts late samples this many places in the history before the recent entries, and looks this many
 # entries on from each for a request and its end.
 _SAMPLED_PLACES, _SAMPLED_ENTRIES = 48, 400
+_OPENING_ENTRIES = 12  # It also reads the start, where the documents that govern the work come.
 
 
 class Branch:
@@ -77,26 +77,24 @@ class Branch:
             gone = tree.path(self.tip)[: tree.depths[self.tip] - len(shown)]
         last = self._last_view()
         story, said = last.story, self._still_good(last.said, draft.limits.charter_capacity)
-        spoken = self._said_once(sorted(itertools.islice(filter(tree.from_user, reversed(gone)), _RECENT_REPLIES)))
-        closing = [*(tree.parents[number] for number in spoken), *gone[-1:]]
-        replies = {number for number in closing if tree.role(number) == "model" and number not in shown}
-        loaded = {entry.number: entry for entry in self._newest(gone)}
-        recent = sorted(loaded)
+        # These are empty, except after a history was replaced, a message was erased or a release changed the story.
+        untold = gone[bisect.bisect(gone, story.told) :]
+        newest = list(self._newest(untold))[::-1]
+        sampled = self.log.entries(self._sample(untold[: len(untold) - len(newest)]))
         # There are many only once: in a store from before candidates were kept, or after the window has grown.
-        unheard = {*filter(tree.from_user, gone[bisect.bisect(gone, said.heard) :])}
-        unheard.update(number for number in recent if number > said.heard)
-        missing = sorted({*spoken, *replies, *unheard} - loaded.keys())
-        loaded |= {entry.number: entry for entry in self.log.entries(missing)}
-        unread = gone[bisect.bisect(gone, story.told) : len(gone) - len(recent)]
-        messages = sorted(filter(tree.from_user, {*unheard, *(quote.number for quote in said.quotes)}))
+        unheard = gone[bisect.bisect(gone, said.heard) :]
+        heard_now = {entry.number: entry for entry in (newest if story.told == said.heard else self._newest(unheard))}
+        heard_now |= {
+            entry.number: entry
+            for entry in self.log.entries([n for n in unheard if tree.from_user(n) and n not in heard_now])
+        }
+        messages = sorted(filter(tree.from_user, {*heard_now, *(quote.number for quote in said.quotes)}))
         repeated = {*messages} - {*self._said_once(messages)}
         return OlderHistory(
             story=story,
-            untold=[*self.log.entries(self._sample(unread)), *(loaded[n] for n in recent if n > story.told)],
+            untold=[*sampled, *newest],
             said=said._replace(quotes=tuple(quote for quote in said.quotes if quote.number not in repeated)),
-            unheard=[loaded[number] for number in sorted(unheard - repeated)],
-            spoken=[loaded[number] for number in sorted({*spoken, *replies})],
-            recent=[loaded[number] for number in recent],
+            unheard=[heard_now[number] for number in sorted(heard_now.keys() - repeated)],
             first=gone[0] if gone else 0,
             summaries=self.summaries() if self.log.summary_records else (),
         )
@@ -117,8 +115,8 @@ class Branch:
         return said
 
     def _sample(self, numbers: Sequence[int]) -> list[int]:
-        """Some requests, spread evenly, each with the model's last words before the next one."""
-        tree, found = self.log.tree, set[int]()
+        """The first entries, and some requests, spread evenly, each with the model's last words before the next one."""
+        tree, found = self.log.tree, set(numbers[:_OPENING_ENTRIES])
         stride = max(1, len(numbers) // _SAMPLED_PLACES)
         for start in range(0, len(numbers), stride):
             nearby = numbers[start : start + _SAMPLED_ENTRIES]

@@ -29,6 +29,7 @@ class Described(NamedTuple):
     markers: Mapping[int, Sequence[Marker]]  # The caller's cache markers, by entry number.
     placed_breakpoints: bool
     rendering: int
+    own_tools: int = 0  # The tokens of our own tools' definitions, which `tools` includes.
 
 
 def add_step(
@@ -72,6 +73,7 @@ def add_step(
         trigger=round(thresholds.trigger_level(draft) * draft.limits.scale),
         thresholds=[policy.warning_threshold, policy.error_threshold, policy.critical_threshold],
         rendering=sent.rendering,
+        own_tools=sent.own_tools,
         cache_ttl=policy.cache_ttl,
     )
     seq = batch.add("step", tip, to_list(step), step.preamble_blob)

@@ -9,17 +9,16 @@ from dataclasses import replace
 from typing import Any
 
 from backscroll.core.view import (
+    Candidate,
     Edit,
-    Happening,
     Loading,
     Note,
     Offer,
-    Passage,
     Quote,
     Said,
     Section,
+    Source,
     Story,
-    Touched,
     View,
 )
 from backscroll.jsonio import Json
@@ -45,20 +44,27 @@ def _rows(kind: Any, **readers: Reader) -> Reader:
     return lambda stored: tuple(map(read, stored))
 
 
+def _pairs(stored: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(map(tuple, stored))
+
+
 def _front(stored: Sequence[Any]) -> tuple[Section, ...]:
     """Earlier releases stored the record under another name."""
     return tuple(each._replace(kind="record") if each.kind == "digest" else each for each in _rows(Section)(stored))
 
 
-# For each stored key, the attribute that it holds and how that is read.
+# For each stored key, the attribute that it holds and how that is read. Earlier releases stored other candidates under
+# "story" and "files". Those are ignored, and the next compaction reads the history again.
 KEYS: dict[str, tuple[str, Reader]] = {
     "folded": ("folded", int),
     "front": ("front", _front),
     "standing": ("standing", tuple),
     "quoted": ("quoted", tuple),
     "mentioned": ("mentioned", tuple),
-    "files": ("files", _rows(Touched)),
-    "story": ("story", _row(Story, happenings=_rows(Happening, passages=_rows(Passage)))),
+    "sources": (
+        "story",
+        _row(Story, sources=_rows(Source, candidates=_rows(Candidate)), calls=_pairs, fetched=tuple, names=_pairs),
+    ),
     "said": ("said", _row(Said, quotes=_rows(Quote), left_out=tuple)),
     "tools": ("tools", _row(Offer, always=tuple, names=tuple, loadings=_rows(Loading, names=tuple))),
     "thinking_stale": ("thinking_stale", int),

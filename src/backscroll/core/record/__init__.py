@@ -1,1 +1,4 @@
-"""The text that stands at the front of a request in place of what left it."""
+"""The record, which stands in a compacted request for the work that left. docs/record.md explains it.
+
+entries ─▶ reading ─▶ superseding ─▶ scoring ─▶ packing ─▶ writing
+"""

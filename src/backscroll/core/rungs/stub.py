@@ -3,17 +3,17 @@
 import math
 
 from backscroll.core import stubs
-from backscroll.core.charter.voices import pieces_of_result
+from backscroll.core.charter.voices import spans_of_result
 from backscroll.core.compaction import Compaction, Goal, with_new_front
 from backscroll.core.draft import Draft
 from backscroll.core.rungs import STUB
 from backscroll.core.rungs.media import evict_media
 from backscroll.core.thresholds import over_count, tail_start
 
-# A few stubs are worth giving up most of the working set's room for. Many stubs teach a model to write them itself,
+# A few stubs are worth giving up most of the story's room for. Many stubs teach a model to write them itself,
 # so then it is better that their rounds fold.
 _FEW_STUBS = 12
-_WORKING_SET_GIVEN_UP = 0.75
+_LEFT_TO_STORY = 0.25
 # Rounds that take no more than this share of the room are not worth folding, whatever the record's shares are.
 _LEAST_FOR_ROUNDS = 0.17
 
@@ -44,11 +44,10 @@ def _is_enough(stubbed: Draft, goal: Goal) -> bool:
         return False
     room = goal.room(stubbed)
     shares = goal.shares(room)
-    for_record = sum(shares) if goal.older.first or shares.working_set else 0
-    if len(stubbed.view.edits) <= _FEW_STUBS:
-        # Until a round has left there is no story to tell, so its room counts as the working set's.
-        untold = shares.ledger if stubbed.limits.policy.story and for_record and not goal.older.first else 0
-        for_record -= (shares.working_set + untold) * _WORKING_SET_GIVEN_UP
+    for_record = sum(shares)
+    if not goal.older.first:  # Until a round has left, the record has only the stubs to speak for.
+        is_few = len(stubbed.view.edits) <= _FEW_STUBS
+        for_record = shares.story * (_LEFT_TO_STORY if is_few else 1)
     return sum(stubbed.weights) <= max(room - for_record, room * _LEAST_FOR_ROUNDS)
 
 
@@ -61,7 +60,7 @@ def stub_old(draft: Draft) -> Draft:
         if exchange.name in policy.exempt_tools or exchange.by_program:
             continue
         # The charter quotes these only once their round has folded, so until then they stay whole.
-        if policy.fold and pieces_of_result(exchange, policy):
+        if policy.fold and spans_of_result(exchange, policy):
             continue
         for part_ref, over in (
             (exchange.call, policy.stub_arguments_over),

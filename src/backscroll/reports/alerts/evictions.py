@@ -4,10 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from backscroll.core.record.actions import Action
-from backscroll.core.record.paths import is_same_file
+from backscroll.core.record.calls import call_in
+from backscroll.core.record.coding import Edit, files_of
+from backscroll.core.record.reading import readings_of
+from backscroll.core.record.superseding import is_same
 from backscroll.core.rounds import Exchange
-from backscroll.core.ways_back import OWN_TOOLS, READ, SEARCH, WaysBack
+from backscroll.core.tools.specs import LIST
+from backscroll.core.ways_back import WaysBack
 from backscroll.log.log import Log
 from backscroll.reports.alerts.alert import Alert
 
@@ -42,44 +45,46 @@ class Evictions:
             if exchange.call is None or exchange.result is None:
                 continue
             name, given, result = exchange.name, exchange.input, exchange.result
-            if name.endswith(OWN_TOOLS) or (recall.folder and recall.folder in given):
-                self._read_back(name, f"{given}\n{result.part.text}")
+            if recall.reads_back(exchange):
+                self._read_back(recall.own.usual_name(name), f"{given}\n{result.part.text}")
                 continue
             call, place = _Place(*exchange.call.key, exchange.call.ref), _Place(*result.key, result.ref)
             text = result.part.text
             if len(text) >= _COSTLY and (earlier := _put(self._results, hash((name, given, text)), place)):
                 yield from self._repeated(call, earlier, recall)
             # Without its result an action says what was attempted, even if it failed.
-            attempt = Action(Exchange(exchange.call), 0)
-            if attempt.changes:
-                yield from self._changed(call, attempt, Action(exchange, 0), recall)
-            elif len(text) >= _CONTENT and attempt.file:
-                _put(self._files, attempt.file, place)
+            path, edits = files_of(call_in(Exchange(exchange.call)))
+            if edits:
+                is_done = any(reading.changes for reading in readings_of(exchange))
+                for edit in edits:
+                    yield from self._changed(call, edit, is_done, recall)
+            elif len(text) >= _CONTENT and path:
+                _put(self._files, path, place)
 
     def _read_back(self, tool: str, text: str) -> None:
-        if tool.endswith((READ, SEARCH)):
+        if not tool:  # A step file does not say which entry it stands for.
+            self._files.clear()
+        elif tool != LIST:
             numbers = set(map(int, _ENTRY.findall(text)))
             self._files = {path: place for path, place in self._files.items() if place.entry not in numbers}
-        elif not tool.endswith(OWN_TOOLS):  # A step file does not say which entry it stands for.
-            self._files.clear()
 
     def _repeated(self, call: _Place, earlier: _Place, recall: WaysBack) -> Iterator[Alert]:
         if how := self._evicted(earlier, call):
             message = f"The call {call.ref} fetched again, unchanged, the result {earlier.ref} that had been evicted."
             yield Alert("repeated_call", message, *_remedy(how, recall), (call.ref, earlier.ref))
 
-    def _changed(self, call: _Place, attempt: Action, outcome: Action, recall: WaysBack) -> Iterator[Alert]:
+    def _changed(self, call: _Place, edit: Edit, is_done: bool, recall: WaysBack) -> Iterator[Alert]:
         # An edit that had to quote the old text, and was accepted, proves that the model still knew it.
-        if sum(len(line.strip()) for line in attempt.removed) >= _PROOF and not outcome.failed:
+        quoted = edit.old.split("\n")
+        if is_done and sum(len(line.strip()) for line in quoted) >= _PROOF:
             return
-        for path in attempt.changes:
-            spellings = [known for known in self._files if is_same_file(known, path)]
-            read = self._files[spellings[-1]] if spellings else None
-            if read and (how := self._evicted(read, call, attempt.removed)):
-                message = f"The call {call.ref} changed a file whose text, {read.ref}, was evicted and never read back."
-                yield Alert("blind_action", message, *_remedy(how, recall), (call.ref, read.ref))
-            if attempt.rewrites and not outcome.failed:
-                self._files = {known: place for known, place in self._files.items() if known not in spellings}
+        spellings = [known for known in self._files if is_same(known, edit.path)]
+        read = self._files[spellings[-1]] if spellings else None
+        if read and (how := self._evicted(read, call, quoted)):
+            message = f"The call {call.ref} changed a file whose text, {read.ref}, was evicted and never read back."
+            yield Alert("blind_action", message, *_remedy(how, recall), (call.ref, read.ref))
+        if is_done and edit.is_whole:
+            self._files = {known: place for known, place in self._files.items() if known not in spellings}
 
     def _evicted(self, place: _Place, call: _Place, needed: Sequence[str] = ()) -> str | None:
         """How a part was missing from the request that the model answered with `call`, if it was."""
