@@ -122,6 +122,18 @@ def test_a_client_that_sends_the_message_again_does_not_bring_it_back(wire, stor
     assert_gone(store)
 
 
+@pytest.mark.parametrize("is_sent_back_first", [True, False])
+def test_a_message_stays_forgotten_however_the_client_spells_it(store, open_chat, is_sent_back_first):
+    chat, opening = open_chat(), [h.user("What is my code?")]
+    chat.prepare({"messages": [*opening, h.reply("chat", TOLD) | {"refusal": None}, h.user("Thanks.")]})
+    respelled = {"messages": [*opening, h.reply("chat", [{"type": "text", "text": TOLD}]), h.user("Thanks.")]}
+    if is_sent_back_first:
+        chat.prepare(respelled)
+    forget(store, "test:m2")
+    assert [item["content"] for item in chat.prepare(respelled)["messages"][1:]] == ["[erased]", "Thanks."]
+    assert_gone(store)
+
+
 @pytest.mark.parametrize("name", WIRES)
 def test_what_is_left_of_any_item_is_valid(name):
     base = name if name in ("chat", "responses", "anthropic") else "chat"

@@ -16,7 +16,9 @@ from backscroll.log.log import Batch, Log
 from backscroll.log.matching import Match
 from backscroll.log.records import Header, encode_header
 from backscroll.log.redaction import Redact, redact_item
+from backscroll.log.stand_ins import gist_of, without_anything
 from backscroll.telemetry.events import warning
+from backscroll.wire.base import Wire
 from backscroll.wire.blocks import field_of
 from backscroll.wire.identity import digest_of
 from backscroll.wire.request import MAX_ITEM_BYTES, Request
@@ -125,15 +127,12 @@ def _new_entries(
     """`branching` is None for items that are added to the stored history."""
     match, batch, request, tree = arrival.match, arrival.batch, arrival.match.request, log.tree
     digests: list[bytes] = []
-    erased = {tree.digest(number): number for number in tree.erased}
+    headers: list[Header] = []
     for index in range(match.index, len(request.items)):
         item, digest = match.read(index)
-        if digest in erased:  # It has come again at another place, and must not be stored again.
-            entry, blobs = next(log.entries([erased[digest]], media=True)), {}
-        else:
-            entry = _entry(item, arrival, index, log, reading)
-            blobs = items.pack(entry, digest, request.wire)
-            entry.size, entry.unusual = sum(map(len, blobs.values())), jsonio.is_unusual(blobs[digest])
+        entry, header = _unless_forgotten(_entry(item, arrival, index, log, reading), digest, log, request.wire)
+        blobs = items.pack(entry, digest, request.wire)
+        entry.size, entry.unusual = sum(map(len, blobs.values())), jsonio.is_unusual(blobs[digest])
         entry.number = len(tree) + len(digests) + 1
         if entry.size > MAX_ITEM_BYTES:
             raise InvalidRequestError(
@@ -142,17 +141,15 @@ def _new_entries(
         batch.blobs |= blobs
         arrival.entries.append(entry)
         digests.append(digest)
+        headers.append(header)
     parent, role, step, turns = match.tip, tree.role(match.tip), tree.steps[match.tip], tree.turn_count
-    for entry, digest in zip(arrival.entries, digests, strict=True):
+    for entry, digest, header in zip(arrival.entries, digests, headers, strict=True):
         entry.weigh(reading.count)
         forks = parent == match.tip and tree.has_children(parent)
         # Turns are numbered across branches, so that their step files never share a name.
         if forks or (entry.role == "model" and not (entry.joins and role == "model")):
             step = turns = turns + 1
-        header = Header(entry.role, request.wire.name, entry.from_user, step, reply=arrival.is_reply)
-        header = header._replace(added=branching is None and not arrival.is_reply)
-        if entry.erased:
-            header = header._replace(erased=tree.erased[erased[digest]])
+        header = header._replace(step=step, reply=arrival.is_reply, added=branching is None and not arrival.is_reply)
         if forks and not parent and request.opens_apart:  # The same work goes on, without its opening.
             header = header._replace(pinned=tree.pins[log.head])
         elif forks and branching:
@@ -169,6 +166,18 @@ def _entry(item: jsonio.Json, arrival: Arrival, index: int, log: Log, reading: R
     if reading.redact:
         entry = wire.parse(redact_item(item, reading.redact, wire), where)
     return items.as_observation(entry) if observes else entry
+
+
+def _unless_forgotten(entry: Entry, digest: bytes, log: Log, wire: Wire) -> tuple[Entry, Header]:
+    """The entry to store and the start of its header. Erased text that comes again, in any spelling, stays erased."""
+    erased, gist = log.tree.erased, ""
+    if same := next((number for number in erased if log.tree.digest(number) == digest), 0):
+        entry, gist = next(log.entries([same], media=True)), erased[same][1]
+    elif erased and (said := gist_of(entry)) and any(said == each for _, each in erased.values()):
+        entry, gist = items.unpack([without_anything(entry, wire)], {}, wire.name, entry.role), said
+        entry.erased = True
+    left = wire.identity(entry.item).hex() if entry.erased else ""
+    return entry, Header(entry.role, wire.name, entry.from_user, 0, erased=left, gist=gist)
 
 
 def _last_entry(arrival: Arrival, log: Log) -> Entry | None:

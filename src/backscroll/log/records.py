@@ -47,6 +47,7 @@ class Header(NamedTuple):
     added: bool = False  # It came from `Conversation.add`, and the history goes on from it.
     erased: str = ""  # If text was erased from it, the identity of what is left. Its digest stays the original's.
     reply: bool = False  # It was stored as it came from the model, before any request held it; see log/tree.py.
+    gist: str = ""  # If it was forgotten, what it is known by when it comes again; see log/stand_ins.py.
 
 
 class Step(NamedTuple):
@@ -115,7 +116,7 @@ class SummaryNote(NamedTuple):
 _POSITIONS: dict[Any, list[str]] = {
     kind: names.split()
     for kind, names in {
-        Header: "role wire from_user step inherits pinned added erased reply",
+        Header: "role wire from_user step inherits pinned added erased reply gist",
         Step: "wire model options_blob preamble view markers placed_breakpoints altered window budget used counted "
         "system tools charter record history trigger thresholds rendering cache_ttl tools_left_out "
         "own_tools",

@@ -4,11 +4,13 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from backscroll import jsonio
 from backscroll.core.entries import Entry, Part, Path
 from backscroll.core.layout import Kept
 from backscroll.jsonio import Json
 from backscroll.wire.base import Wire
 from backscroll.wire.blocks import at_path
+from backscroll.wire.identity import digest_of
 from backscroll.wire.patching import altered
 from backscroll.wire.render import RENDERING
 
@@ -17,6 +19,13 @@ ERASED = "[erased]"
 _STRUCTURE = re.compile(r"(?:^|_)(?:role|type|id|name|status|signature)$|(?:Id|Signature)$")
 # The answer to a computer call must hold an image.
 _ONE_PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
+
+
+def gist_of(entry: Entry) -> str:
+    """A hash of what an entry says, which is the same however a client spells it. It is empty if there are no words."""
+    parts = (part for part in entry.parts if part.kind in ("text", "call", "result"))
+    said = [(part.call_id or "") + "".join(part.text.split()) for part in parts]
+    return digest_of(jsonio.dumps([entry.role, *filter(None, said)])).hex() if any(said) else ""
 
 
 def without_parts(entry: Entry, wire: Wire, indexes: Collection[int]) -> Json:

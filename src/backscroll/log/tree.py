@@ -1,7 +1,7 @@
 """The shape of a conversation, without its text: a few dozen bytes for each entry."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from backscroll.log.records import Header
@@ -22,7 +22,7 @@ class Tree:
         self.kinds: list[tuple[str, str, bool]] = [("", "", False)]
         self.inherits: dict[int, int] = {}  # By a history's first new entry, the tip of the one that it replaced.
         self.forks: set[int] = set()  # The entries that start a branch.
-        self.erased: dict[int, str] = {}  # Each `Header.erased` that is set.
+        self.erased: dict[int, Sequence[str]] = {}  # The `erased` and `gist` of each header that has them.
         self.turn_count = 0
         self._digests = bytearray(DIGEST_BYTES)
         self._first_children = array("i", [0])
@@ -52,7 +52,7 @@ class Tree:
         if header.inherits:
             self.inherits[number] = header.inherits
         if header.erased:
-            self.erased[number] = header.erased
+            self.erased[number] = (header.erased, header.gist)
         kind = (header.role, header.wire, header.from_user)
         self.kinds.append(self._shared_kinds.setdefault(kind, kind))
         self._digests += digest
@@ -133,7 +133,7 @@ class Tree:
             return found
         # A history that was read from the store has what is left of an erased entry in its place.
         left = digest.hex()
-        return next((n for n, each in self.erased.items() if each == left and self.parents[n] == parent), 0)
+        return next((n for n, (each, _) in self.erased.items() if each == left and self.parents[n] == parent), 0)
 
     def has_children(self, number: int) -> bool:
         """Whether a history has gone on from here, so that another entry would start a branch."""

@@ -19,7 +19,7 @@ from backscroll.jsonio import Json
 from backscroll.log import items
 from backscroll.log.log import Log
 from backscroll.log.records import encode_header, header_of, summary_note_of
-from backscroll.log.stand_ins import ERASED, without_anything, without_parts
+from backscroll.log.stand_ins import ERASED, gist_of, without_anything, without_parts
 from backscroll.store.base import Record
 from backscroll.wire import WIRES
 from backscroll.wire.identity import digest_of
@@ -53,7 +53,7 @@ class Cleaning:
 
     def __init__(self, log: Log, elsewhere: Mapping[str, Lost], forgotten: Collection[bytes] = ()) -> None:
         """`elsewhere` is by conversation, and `forgotten` has the digests of the messages to erase here."""
-        self._log, self._elsewhere, self._forgotten = log, elsewhere, forgotten
+        self._log, self._elsewhere, self._forgotten = log, elsewhere, _in_any_spelling(log, forgotten)
         self._id_lengths = {*map(len, elsewhere), len(log.name)}
         self._stored = [each for each in log.records() if each.seq <= log.seq]
         self._entries = [each for each in self._stored if each.kind == "entry"]
@@ -101,7 +101,7 @@ class Cleaning:
                 if record.digest in self._forgotten:
                     entry = self._entry(number)
                     self._forgotten_words.append(_words(entry.text))
-                    self._replace_entry(number, without_anything(entry, WIRES[tree.wire(number)]))
+                    self._replace_entry(number, without_anything(entry, WIRES[tree.wire(number)]), gist_of(entry))
                 elif asking and not asking.isdisjoint(round_ := self._round_up_to(number)):
                     for at, left in self._without_copies(list(map(self._entry, round_)), tree.wire(number)):
                         self._replace_entry(round_[at], left)
@@ -154,7 +154,7 @@ class Cleaning:
                 return True
         return False
 
-    def _replace_entry(self, number: int, left: Json) -> None:
+    def _replace_entry(self, number: int, left: Json, gist: str = "") -> None:
         """Entries that are alike share a blob, so all of them change."""
         log, digest, wire = self._log, self._log.tree.digest(number), WIRES[self._log.tree.wire(number)]
         self._media.update(items.media_digests(log.blob(digest)))
@@ -164,7 +164,7 @@ class Cleaning:
             if record.digest == digest:
                 header = header_of(record)
                 self._left[digest] = self._left[bytes.fromhex(header.erased)] = left
-                header = header._replace(erased=wire.identity(left).hex())
+                header = header._replace(erased=wire.identity(left).hex(), gist=header.gist or gist)
                 self.records[record.seq] = record._replace(body=jsonio.dumps(encode_header(header)))
                 self.lost.entries.add(twin)
 
@@ -206,6 +206,15 @@ class Cleaning:
                 changed = dict(self._without_copies(entries, wire.name))
                 cleaned[place] = [changed.get(at, item) for at, item in enumerate(left)]
         return cleaned
+
+
+def _in_any_spelling(log: Log, digests: Collection[bytes]) -> set[bytes]:
+    """With those of the entries that say the same. A reply is stored twice if the client sends it back respelled."""
+    tree, numbers = log.tree, range(1, len(log.tree) + 1)
+    named = [number for number in numbers if tree.digest(number) in digests and number not in tree.erased]
+    gists, roles = set(map(gist_of, log.entries(named))) - {""}, set(map(tree.role, named))
+    alike = log.entries([number for number in numbers if tree.role(number) in roles])
+    return {*digests, *(tree.digest(entry.number) for entry in alike if gist_of(entry) in gists)}
 
 
 def _blank(row: list[object]) -> list[object]:
