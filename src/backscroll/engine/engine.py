@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 from backscroll import jsonio
-from backscroll.engine.call import toolbox
+from backscroll.engine.call import chains, toolbox
 from backscroll.engine.call.attempt import Attempt, begin_on_thread
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
@@ -21,7 +21,7 @@ from backscroll.log.branch import request_of
 from backscroll.log.ingest import Branching, DivergedError, holds_private_values
 from backscroll.log.matching import Match
 from backscroll.log.names import content_name, is_found_by_content
-from backscroll.log.tree import ROOT
+from backscroll.log.tree import ROOT, Tree
 from backscroll.recall.tools import Reply
 from backscroll.store.base import Belonging, ConflictError, Database
 from backscroll.store.overlay import Overlay
@@ -66,7 +66,7 @@ class Engine:
         with position.session.journal.reading() as log:
             # Without an id, another run of the same task repeats the first steps here before it parts.
             if is_found_by_content(found.name) and not log.tree.forks:
-                position.move_to(len(log.tree))
+                position.move_to(log.tree.with_reply(_last_requested(log.tree)))
         return Conversation._at(position)
 
     def begin(self, request: Any, hints: Hints, id: str | None = None) -> tuple[Conversation, Attempt]:
@@ -75,6 +75,8 @@ class Engine:
             return (chat := self.conversation(id)), begin(chat, request, hints)
         forced = hints.wire or self.config.settings.wire
         parsed = request if isinstance(request, Request) else read_request(request, forced, model=hints.model)
+        if holder := self.holder_of(parsed, hints):
+            return self.follow(holder, parsed, hints)
         return self.follow(self.name_by_content(parsed), parsed, hints)
 
     async def abegin(self, request: Any, hints: Hints, id: str | None = None) -> tuple[Conversation, Attempt]:
@@ -83,6 +85,11 @@ class Engine:
             functools.partial(self.begin, id=id), request, hints
         )
         return begun
+
+    def holder_of(self, request: Request, hints: Hints) -> str | None:
+        """The conversation that has the response which a request goes on from."""
+        link = chains.link_of(request, hints.tenant, self.store)
+        return link.conversation if link else None
 
     def name_by_content(self, request: Request, tenant: str = "") -> str:
         """The conversation where the search for a history without an id starts."""
@@ -118,10 +125,11 @@ class Engine:
             name = content_name(f"{id}/{match.tip}", match.identify(match.index))
             if match.tip and self.store.find(name) is None:
                 entries = [record.seq for record in log.records() if record.kind == "entry"]
-                # The conversation is a single line, so the entry after the shared ones is the next in number.
-                if len(entries) > match.tip:
+                # The copy ends before the first entry that came of another history.
+                tree, shared = log.tree, set(log.tree.path(match.tip))
+                if own := next((n for n in range(1, len(tree) + 1) if not (n in shared or tree.replies[n])), 0):
                     with contextlib.suppress(ConflictError):
-                        self.store.fork(log.secret or "", name, entries[match.tip] - 1, Belonging(log.owner))
+                        self.store.fork(log.secret or "", name, entries[own - 1] - 1, Belonging(log.owner))
         return name
 
     def compare(self, id: str, request: Request) -> Comparison:
@@ -157,7 +165,7 @@ class Engine:
         """
         attempt, wire = fit(self.dry_run(), request), request.wire
         # A count names no output allowance, so it gets that of the conversation's last request.
-        last = self.last_request(attempt.conversation_id)
+        last = self.for_owner(attempt.owner).last_request(attempt.conversation_id)
         allowance = last and last.allowance
         if request.allowance or not allowance or not attempt.measure or attempt.measure.budget.allowance == allowance:
             return attempt.body
@@ -172,6 +180,10 @@ class Engine:
     def close(self) -> None:
         """Release the store, and delete temporary conversations."""
         self._sessions.close()
+
+
+def _last_requested(tree: Tree) -> int:
+    return next((number for number in range(len(tree), 0, -1) if not tree.replies[number]), 0)
 
 
 def begin(chat: Conversation, request: Any, hints: Hints) -> Attempt:

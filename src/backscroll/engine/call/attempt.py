@@ -1,12 +1,14 @@
 """One try at a model call. Every door sends its requests through this, so there is one decision about retrying."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from backscroll.core.layout import Slot, layout
 from backscroll.core.tools.specs import READ
+from backscroll.engine.call.chains import Link, add_link, link_of
 from backscroll.engine.call.own_tools import Offer
 from backscroll.engine.options import Hints
 from backscroll.engine.state import held
@@ -14,9 +16,11 @@ from backscroll.engine.state.position import Position
 from backscroll.engine.step.learning import Measure, record_usage
 from backscroll.engine.step.mending import mend
 from backscroll.engine.step.step import Call, take_step
-from backscroll.errors import BackscrollError, StoreError
+from backscroll.errors import BackscrollError, InvalidRequestError, StoreError
 from backscroll.jsonio import Json
-from backscroll.log.ingest import Branching
+from backscroll.log.ingest import Branching, Reading, add_reply
+from backscroll.log.log import Batch
+from backscroll.log.names import is_found_by_content
 from backscroll.log.own_tools import own_tools_in
 from backscroll.telemetry.events import warning
 from backscroll.wire.base import Rendered
@@ -28,6 +32,15 @@ from backscroll.wire.usage import Usage
 _MAY_REFUSE_TOOLS = (403, 404, 405, 500, 501)
 
 
+class Said(NamedTuple):
+    """A reply, as it is stored."""
+
+    items: Sequence[Json]
+    results: Sequence[Json] = ()  # Ours, for its calls to our tools.
+    id: str = ""  # The response's, if a later request may name it.
+    shown_id: str = ""  # The one that the caller saw, if that is another.
+
+
 class Attempt:
     """A fitted request. Send its `body`, and then say how that went with `done` or `failed`.
 
@@ -35,8 +48,8 @@ class Attempt:
     thread.
     """
 
-    def __init__(self, position: Position, call: Call, offer: Offer | None = None) -> None:
-        self.position, self._call, self.offer = position, call, offer
+    def __init__(self, position: Position, call: Call, offer: Offer | None = None, link: Link | None = None) -> None:
+        self.position, self._call, self.offer, self._link = position, call, offer, link
         self._fitted = take_step(position.session, call._replace(tools=offer))
         # Our tools in the request: the usual name of each, by the name that it has there.
         self.our_tools = offer.names if offer and not call.hints.shadow else {}
@@ -52,11 +65,14 @@ class Attempt:
         if session.journal.closed:
             raise StoreError(f"conversation {session.name!r} is closed")
 
-        def first(request: Request, end: int = 0) -> "Attempt":
+        def first(request: Request, end: int = 0, link: Link | None = None) -> "Attempt":
             offer = Offer.for_request(request, hints, has_owner=session.log.owner is not None)
             # Stubs name a handle only for history tools that run elsewhere.
-            handle = hints.handle and bool(own_tools_in(request).offered_as(READ))
-            return cls(position, Call(request, replace(hints, handle=handle), position.branching, end=end), offer)
+            handle, branching = hints.handle and bool(own_tools_in(request).offered_as(READ)), position.branching
+            if link and is_found_by_content(session.name):
+                # Strangers who open alike have their chains in one conversation, and a handle tells no branch.
+                handle, branching = False, Branching.STARTS_AFRESH
+            return cls(position, Call(request, replace(hints, handle=handle), branching, end=end), offer, link)
 
         if not isinstance(request, Request):
             forced = hints.wire or session.config.settings.wire
@@ -64,14 +80,20 @@ class Attempt:
                 with session.journal.reading() as log:
                     return first(on_stored, position.end_to_answer(log))
             request = read_request(request, forced, session.log.wire, hints.model)
+        if (link := link_of(request, hints.tenant, session.log.store)) and link.conversation == session.name:
+            with session.journal.reading() as log:
+                if link.end <= len(log.tree):  # Otherwise it has just been deleted.
+                    return first(link.request(request, log), link.end, link)
         return first(request)
 
     @property
     def body(self) -> Json:
         """The request to send. Items that needed no change are the caller's own objects."""
-        return self._call.request.wire.for_caller(self._fitted.body)
+        return self.request.wire.for_caller(
+            self._link.body(self._fitted, self.request) if self._link else self._fitted.body
+        )
 
-    def done(self, usage: Usage | None) -> None:
+    def done(self, usage: Usage | None, reply: Said | None = None) -> None:
         """The provider answered. Its usage, if it gave any, corrects the count for later steps."""
         session, measure = self.position.session, self.measure
         if measure is None:
@@ -81,14 +103,33 @@ class Attempt:
         if usage and self._call.hints.shadow:  # It measures the caller's request, and ours only while they are alike.
             is_alike = self.is_unchanged and not (self.offer and self.offer.names)
             usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
-        if usage:
-            record_usage(session.journal, measure, usage)
+        storing = functools.partial(self._add_reply, reply, measure) if reply and measure.step else None
+        with contextlib.suppress(StoreError):  # The next request brings the reply again.
+            if usage:
+                record_usage(session.journal, measure, usage, storing)
+            elif storing:
+                session.journal.write(storing, likely_current=True)
+            if storing:
+                with session.journal.lock:
+                    session.memory.index_new_entries()
         if (refused := self._suspected) and self._is_proof:
             self._suspected = None
             with contextlib.suppress(StoreError):
                 refused.remember_refusal(session.journal, measure.tip)
             message = f"{measure.model} refuses our tools in requests like this one, so it cannot look anything up"
             session.journal.report(measure.tip, warning("tools.refused", message))
+
+    def _add_reply(self, reply: Said, measure: Measure, batch: Batch) -> None:
+        config, log = self.position.session.config, self.position.session.log
+        if self.position.was_deleted(log) or not (outgoing := self._fitted.outgoing):
+            return
+        items = Request(self.request.wire, {}, [], [*reply.items, *reply.results])
+        with contextlib.suppress(InvalidRequestError):  # The caller hears of that if it sends the reply back.
+            numbers = add_reply(items, measure.tip, log, batch, Reading(config.policy, config.count, config.redact))
+            if reply.id:
+                known, compactions = numbers[len(reply.items) - 1], outgoing.draft.view.compactions
+                link = Link(log.name, numbers[-1], reply.id, known, compactions)
+                add_link(batch, self._call.hints.tenant, reply.shown_id or reply.id, link)
 
     def failed(self, error: Any) -> "Attempt | None":
         """Another attempt if `error` is a refusal that leaving something out may cure, and otherwise None."""
@@ -120,12 +161,12 @@ class Attempt:
             error,
             self._fitted,
             call.retry,
-            lambda retry: Attempt(position, call._replace(retry=retry), offer),
+            lambda retry: Attempt(position, call._replace(retry=retry), offer, self._link),
         )
 
     def _without(self, suspected: Offer, call: Call, error: Any) -> "Attempt | None":
         try:
-            attempt = Attempt(self.position, call)
+            attempt = Attempt(self.position, call, None, self._link)
         except BackscrollError:
             return None
         # A server's own failure may have passed by itself.
@@ -141,12 +182,12 @@ class Attempt:
             call = call._replace(request=replace(request, items=[*request.items, *items], as_string=False))
         if call.branching is Branching.NEVER:  # Another try at this very request may have gone a different way.
             call = call._replace(branching=Branching.STARTS_AFRESH)
-        return Attempt(self.position, call, offer)
+        return Attempt(self.position, call, offer, self._link)
 
     @property
     def is_held(self) -> bool:
         """Whether the history is held here, so that the reply is added to it."""
-        return self.request.uses_stored
+        return self.request.uses_stored and not self._link
 
     # The rest describes the attempt, for doors that carry it over to a framework's own objects.
 

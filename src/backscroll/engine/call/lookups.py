@@ -9,7 +9,6 @@ from backscroll.engine.call import toolbox
 from backscroll.engine.call.attempt import Attempt
 from backscroll.engine.call.own_tools import has_client_tools
 from backscroll.engine.call.replies import UNREADABLE, Reply
-from backscroll.engine.state import held
 from backscroll.errors import StoreError
 from backscroll.jsonio import Json
 from backscroll.log.hidden import Hidden, add_hidden
@@ -40,7 +39,8 @@ class Lookups:
     # What the caller sees. These do no I/O.
 
     def shown(self, response: Any) -> Any:
-        return self._wire.without_calls(response, self._names) if self._calls_in(response)[0] else response
+        calls = self._calls_in(response)
+        return self._wire.without_calls(response, self._names) if calls and calls[0] else response
 
     def edit(self, event: Any) -> list[Any]:
         self._streams = True
@@ -66,46 +66,59 @@ class Lookups:
     def concern(self, reply: Reply) -> bool:
         """Whether a reply calls our tools, or follows one that did. The caller must see one that broke off."""
         calls = self._calls_in(reply.whole)
-        return calls != ([], []) if not self._rounds else reply.whole is not None
+        return calls is not None and bool(self._rounds or calls[0])
 
-    def _calls_in(self, response: Any) -> tuple[list[Part], list[Part]]:
-        """Our calls, and all of a reply that has any of ours."""
+    def _calls_in(self, response: Any) -> tuple[list[Part], list[Part]] | None:
+        """A reply's calls to our tools, and all of its calls."""
         try:
             items = self._wire.read_reply(response).items
             calls = [each.part for item in items for each in self._wire.parse(item, "the reply").part_refs("call")]
         except UNREADABLE:  # A blocked prompt has no reply, and some servers give a call no id.
-            return [], []
-        ours = [call for call in calls if call.name in self._names]
-        return ours, calls if ours else []
+            return None
+        return [call for call in calls if call.name in self._names], calls
 
     # Running the tools.
 
     def answer(self, reply: Reply) -> Attempt | None:
         """Run our tools. It returns the next attempt, or None if the caller is to have this reply."""
-        wire, response = self._wire, reply.response
-        reply.keep()
-        ours, calls = self._calls_in(response)
-        try:
-            answer = wire.read_reply(response)
-        except UNREADABLE:
-            return None
-        is_mixed, whole, places = len(ours) < len(calls), None, []
-        if ours and answer.stop != "cut" and (is_mixed or self._overruns < 2):
-            results = self._results(reply.attempt, ours, is_mixed=is_mixed)
-            whole = self._redacted([*answer.items, *results])
-            if self._first.is_held:  # The reply is in the history already, and nothing need be hidden there.
-                self._storing(lambda: held.add(self._first.position, results, wire=wire.name, ends_step=True))
-            if not is_mixed:
-                self._hidden += whole
-                self._carried |= wire.carried_over(response)
-                return self._next(reply.attempt)
-            if len(wire.result_items(results * 2)) > 1:  # Each result is an item, and some models go by their order.
-                places = [at - number for number, at in enumerate(at for at, c in enumerate(calls) if c in ours)]
+        wire, response, attempt = self._wire, reply.response, reply.attempt
+        ours, calls = self._calls_in(response) or ([], [])
+        answer, is_mixed = wire.read_reply(response), len(ours) < len(calls)
+        runs = bool(ours) and answer.stop != "cut" and (is_mixed or self._overruns < 2)
+        results = self._results(attempt, ours, is_mixed=is_mixed) if runs else []
+        goes_on = runs and not is_mixed
+        seen = {} if goes_on else self._as_seen(response)
+        reply.keep(results, is_hidden=goes_on, shown_id=seen.get("id", ""))
+        if runs:
+            event = {"type": "hidden_round", "tools": [call.name for call in ours], "asked_again": goes_on}
+            attempt.position.session.journal.report(attempt.measure.tip if attempt.measure else 0, event)
+        if goes_on:
+            self._hidden += self._redacted([*answer.items, *results])
+            self._carried |= wire.carried_over(response)
+            return self._next(attempt)
+        hidden = Hidden(self._hidden, None)
+        if runs:
+            hidden = Hidden(self._hidden, self._redacted([*answer.items, *results]), self._places(calls, results))
         elif self._has_shown_more:
-            whole = self._redacted(wire.read_reply(self.shown(response)).items)
-        if (self._hidden or whole) and not self._first.request.uses_stored:
-            self._storing(lambda: self._keep(response, Hidden(self._hidden, whole, places)))
+            hidden = Hidden(self._hidden, self._redacted(wire.read_reply(self.shown(response)).items))
+        # A history that is stored here has all of it already.
+        if any(hidden) and not self._first.request.uses_stored:
+            self._keep(wire.read_reply(seen).items, hidden)
         return None
+
+    def _places(self, calls: list[Part], results: list[Json]) -> list[int]:
+        """Where each result is an item of its own, some models can tell them apart only by their order."""
+        are_items = len(self._wire.result_items(results * 2)) > 1
+        ours = [at for at, call in enumerate(calls) if call.name in self._names]
+        return [at - number for number, at in enumerate(ours)] if are_items else []
+
+    def _as_seen(self, response: Json) -> Json:
+        """The response that the caller has, now that it is to get no more."""
+        if not self._streams:
+            return dict(self.shown(response))
+        for event in self._filter.end():
+            self._seen.add(event)
+        return self._seen.response()
 
     def _next(self, last: Attempt) -> Attempt:
         """A model that is told to stop and goes on is given less choice each time, so that it ends with an answer."""
@@ -128,8 +141,6 @@ class Lookups:
             self._is_spent = self._rounds >= MOST_ROUNDS or time.monotonic() > self._deadline
             remark = _LAST if self._is_spent and not is_mixed and text is not _NO_MORE else ""
             results.append(wire.result(call.call_id or "", text + remark, media, name=call.name))
-        event = {"type": "hidden_round", "tools": [call.name for call in calls], "asked_again": not is_mixed}
-        position.session.journal.report(attempt.measure.tip if attempt.measure else 0, event)
         return wire.result_items(results)
 
     def _redacted(self, items: list[Json]) -> list[Json]:
@@ -137,23 +148,16 @@ class Lookups:
         redact, copies = self._first.position.session.config.redact, jsonio.plain(items, "the reply")
         return [redact_item(item, redact, self._wire) if redact else item for item in copies]
 
-    def _keep(self, response: Json, hidden: Hidden) -> None:
+    def _keep(self, seen: list[Json], hidden: Hidden) -> None:
         """Record what the caller's history will lack, by the reply that it got."""
         first = self._first
-        for event in self._filter.end() if self._streams else ():
-            self._seen.add(event)
-        seen = self._wire.read_reply(self._seen.response() if self._streams else self.shown(response)).items
         journal, tip = first.position.session.journal, first.measure.tip if first.measure else 0
 
         def add(batch: Batch) -> None:
             if 0 < tip <= len(journal.log.tree):  # Otherwise the step was not recorded, or has been deleted since.
                 add_hidden(batch, tip, first.request, seen, hidden)
 
-        journal.write(add)
-
-    def _storing(self, write: Any) -> None:
         try:
-            write()
+            journal.write(add)
         except StoreError as error:
-            failed = warning("store.failed", f"later requests will lack this turn's lookups: {error}")
-            self._first.position.session.journal.emit(failed)
+            journal.emit(warning("store.failed", f"later requests will lack this turn's lookups: {error}"))

@@ -1,24 +1,28 @@
 """Reads a reply on its way to the caller: for its usage, for a copied placeholder, and to store it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.text import PLACEHOLDER
-from backscroll.engine.call.attempt import Attempt
+from backscroll.engine.call.attempt import Attempt, Said
+from backscroll.engine.call.chains import can_be_named
 from backscroll.engine.state import held
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.jsonio import Json
 from backscroll.telemetry.events import warning
 from backscroll.wire.arguments import arguments_in
 from backscroll.wire.base import Wire
+from backscroll.wire.blocks import field_of
 from backscroll.wire.framing import END
+from backscroll.wire.request import Request
 from backscroll.wire.usage import Usage
 
 UsageOf = Callable[[Any], Usage | None]
 BILL_KEY = "backscroll_usage"
 UNREADABLE = (LookupError, TypeError, AttributeError, InvalidRequestError)
+_NEWEST = 20  # How many of a request's items are searched for the model's last turn.
 _COPIED = "the model copied a placeholder into a call of the reply that is arriving; do not run that call"
 
 
@@ -135,19 +139,38 @@ class Reply:
         """The response, if the model finished it and it is JSON."""
         return self.response if isinstance(self.response, dict) and not (self._is_cut or self._has_failed) else None
 
-    def keep(self) -> None:
-        """The reply is paid for, so it reaches the caller even if the store fails."""
+    def keep(self, results: Sequence[Json] = (), *, is_hidden: bool = False, shown_id: str = "") -> None:
+        """Store the usage and the reply, with our `results`. The next step stores a hidden round.
+
+        The reply is paid for, so it reaches the caller even if the store fails.
+        """
         attempt, has_reply = self.attempt, self._has_reply
         usage, self._usage = self._usage or self._wire.read_usage(self._fields), None
         self._fields, self._is_stored = {}, True
         if usage:
             self._bill.add(usage)
-        attempt.done(usage)
+        is_stored_now = has_reply and not (attempt.is_held or is_hidden or self._is_cut)
+        attempt.done(usage, self._said(results, shown_id) if is_stored_now else None)
         try:
             if has_reply and attempt.is_held:
                 held.add_reply(attempt.position, self._wire, self.response, is_whole=not self._is_cut)
+                held.add(attempt.position, results, wire=self._wire.name, ends_step=True)
         except StoreError as error:
             attempt.position.session.journal.emit(warning("store.failed", f"the reply was not stored: {error}"))
+
+    def _said(self, results: Sequence[Json], shown_id: str) -> Said | None:
+        """None for anything but a reply: a caller's `send` may return whatever it likes."""
+        wire, request = self._wire, self.attempt.request
+        try:
+            response = self.response if isinstance(self.response, dict) else jsonio.plain(self.response, "the reply")
+            items = wire.read_reply(response).items
+            if not any(wire.parse(item, "the reply").parts for item in items):
+                return None
+        except UNREADABLE:
+            return None
+        if can_be_named(request, response):
+            return Said(items, results, response["id"], shown_id)
+        return Said(items if results or len(items) > 1 else [_spelled_as_before(items[0], request)], results)
 
     def watch(self, event: Any) -> None:
         """A copied placeholder is reported before its call can run. That call has no reference yet."""
@@ -156,6 +179,18 @@ class Reply:
             self._tail = None if PLACEHOLDER in text else text[-len(PLACEHOLDER) :]  # A stream may cut it anywhere.
             if self._tail is None:
                 self.attempt.position.session.journal.emit(warning("placeholder.copied", _COPIED, ref=None))
+
+
+def _spelled_as_before(item: Json, request: Request) -> Json:
+    """Clients add and drop empty fields. A reply that is stored as it will come back need not be stored again."""
+    last = next(
+        (each for each in reversed(request.items[-_NEWEST:]) if field_of(each, "role") == item.get("role")), None
+    )
+    if not isinstance(last, dict):
+        return item
+    content = request.wire.content_key
+    empty = {key: value for key, value in last.items() if not value and key != content}
+    return empty | {key: value for key, value in item.items() if value or (key in last and key not in empty)}
 
 
 def usage_in(wire: Wire, response: Any) -> Usage | None:
