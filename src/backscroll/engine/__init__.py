@@ -4,7 +4,7 @@ The adapters, `wrap`, the proxy and the lab are the engine's doors. They use the
 package, which import-linter enforces. A door fits a request with `begin`, and then runs a `ModelCall`.
 """
 
-from backscroll.engine.call.attempt import Attempt
+from backscroll.engine.call.attempt import Attempt, Said
 from backscroll.engine.call.drivers import arun, run
 from backscroll.engine.call.model_call import ModelCall, Work
 from backscroll.engine.call.own_tools import client_tools, has_client_tools
@@ -35,6 +35,7 @@ __all__ = [
     "Hints",
     "ModelCall",
     "Options",
+    "Said",
     "Work",
     "abegin",
     "arun",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 from backscroll.core.entries import Entry
 from backscroll.core.layout import Inserted, Kept, MissingResult, Slot
-from backscroll.engine import Attempt, Conversation, Hints, begin, stored_wire
+from backscroll.engine import Attempt, Conversation, Hints, Said, begin, stored_wire
 from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.neutral import Call, Edits, NeutralMessage, Role, preamble_of
 from backscroll.jsonio import Json
@@ -127,6 +127,11 @@ class MappedCall:
     codec: Codec
     neutrals: list[NeutralMessage]
     shift: int  # From an item's index in the request to its neutral message's.
+
+    def said(self, messages: Sequence[Any]) -> Said:
+        """The model's reply, as the next request will have it."""
+        neutrals = (neutral for message in messages for neutral in self.codec.split(message))
+        return Said([self.wire.compose(neutral) for neutral in neutrals if neutral.role == "assistant"])
 
     def fitted(self, attempt: Attempt) -> list[NeutralMessage]:
         """What to send. The `source` of an untouched neutral message is the very object that the framework gave."""

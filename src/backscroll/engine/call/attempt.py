@@ -103,7 +103,7 @@ class Attempt:
         if usage and self._call.hints.shadow:  # It measures the caller's request, and ours only while they are alike.
             is_alike = self.is_unchanged and not (self.offer and self.offer.names)
             usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
-        storing = functools.partial(self._add_reply, reply, measure) if reply and measure.step else None
+        storing = functools.partial(self._add_reply, reply, measure) if reply and reply.items and measure.step else None
         with contextlib.suppress(StoreError):  # The next request brings the reply again.
             if usage:
                 record_usage(session.journal, measure, usage, storing)
@@ -125,6 +125,8 @@ class Attempt:
             return
         items = Request(self.request.wire, {}, [], [*reply.items, *reply.results])
         with contextlib.suppress(InvalidRequestError):  # The caller hears of that if it sends the reply back.
+            if not any(items.wire.parse(items.item(at), "the reply").parts for at in range(len(items.items))):
+                return
             numbers = add_reply(items, measure.tip, log, batch, Reading(config.policy, config.count, config.redact))
             if reply.id:
                 known, compactions = numbers[len(reply.items) - 1], outgoing.draft.view.compactions

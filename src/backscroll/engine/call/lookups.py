@@ -155,7 +155,9 @@ class Lookups:
 
         def add(batch: Batch) -> None:
             if 0 < tip <= len(journal.log.tree):  # Otherwise the step was not recorded, or has been deleted since.
-                add_hidden(batch, tip, first.request, seen, hidden)
+                # Something that a lookup quoted may have been erased while the model was answering.
+                rounds, whole = (journal.log.without_erased(each or (), self._wire) for each in hidden[:2])
+                add_hidden(batch, tip, first.request, seen, Hidden(rounds, whole or None, hidden.places))
 
         try:
             journal.write(add)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from backscroll.engine.call.attempt import Attempt
 from backscroll.engine.call.lookups import Lookups
-from backscroll.engine.call.replies import Bill, Reply, UsageOf
+from backscroll.engine.call.replies import Bill, ReadResponse, Reply
 from backscroll.jsonio import Json
 from backscroll.wire.framing import END
 from backscroll.wire.refusals import StreamRefusedError, rejection_status
@@ -59,10 +59,10 @@ Steps = Generator[Signal | Send | Work | Give, Any, Any]
 class ModelCall:
     """All the requests that it takes to answer one of the caller's: retries, and rounds in which our tools run."""
 
-    def __init__(self, first: Attempt, usage_of: UsageOf | None = None, *, asks_usage: bool = False) -> None:
-        """`usage_of` reads a framework's own response. With `asks_usage`, a stream is made to report its usage."""
+    def __init__(self, first: Attempt, read: ReadResponse | None = None, *, asks_usage: bool = False) -> None:
+        """`read` is for a framework's own responses. With `asks_usage`, a stream is made to report its usage."""
         self.attempt, self.bill = first, Bill()
-        self._wire, self._usage_of = first.request.wire, usage_of
+        self._wire, self._read_response = first.request.wire, read
         self._usage_option = self._wire.usage_option(first.request.fields) if asks_usage else {}
         self._held: list[Any] | None = []  # The events so far, until the caller's stream has begun.
         self._hold_until = 0.0
@@ -72,7 +72,7 @@ class ModelCall:
         lookups: Lookups | None = None
         while True:
             response, opening = yield from self._accepted()
-            reply = Reply(self.attempt, self.bill, self._usage_of)
+            reply = Reply(self.attempt, self.bill, self._read_response)
             lookups = lookups or (Lookups(self.attempt) if self.attempt.our_tools else None)
             if response is Signal.STREAM:
                 yield from self._read(opening, reply, lookups)

@@ -19,7 +19,7 @@ from backscroll.wire.framing import END
 from backscroll.wire.request import Request
 from backscroll.wire.usage import Usage
 
-UsageOf = Callable[[Any], Usage | None]
+ReadResponse = Callable[[Any], tuple[Usage | None, Said | None]]  # For a framework's own kind of response.
 BILL_KEY = "backscroll_usage"
 UNREADABLE = (LookupError, TypeError, AttributeError, InvalidRequestError)
 _NEWEST = 20  # How many of a request's items are searched for the model's last turn.
@@ -60,13 +60,12 @@ class Bill:
 class Reply:
     """The answer to one request. `keep` stores what has come of it, and the other methods do no I/O."""
 
-    def __init__(self, attempt: Attempt, bill: Bill | None = None, usage_of: UsageOf | None = None) -> None:
-        self.attempt, self._wire, self._bill, self._usage_of = attempt, attempt.request.wire, bill or Bill(), usage_of
+    def __init__(self, attempt: Attempt, bill: Bill | None = None, read: ReadResponse | None = None) -> None:
+        self.attempt, self._wire, self._bill, self._read = attempt, attempt.request.wire, bill or Bill(), read
         self._bill.requests += 1
         self.response: Any = None  # The whole response, once there is one. A stream's is put together from its events.
         self._assembly = self._wire.assembly()
         self._fields: Json = {}
-        self._usage: Usage | None = None
         self._has_events = self._has_failed = self._is_stored = self._is_cut = False
         # A request that was sent whole shows no placeholder to copy.
         self._tail: str | None = None if attempt.is_unchanged else ""
@@ -75,10 +74,7 @@ class Reply:
         """A response that came in one piece."""
         body = _body_of(response)
         self.watch(body)
-        if self._usage_of:
-            self._usage = self._usage_of(response)
-        else:
-            self._fields = self._wire.usage_fields(body)
+        self._fields = {} if self._read else self._wire.usage_fields(body)
         self._has_failed = bool(self._wire.error_in(body))
         self.response = None if self._has_failed else body
 
@@ -145,12 +141,15 @@ class Reply:
         The reply is paid for, so it reaches the caller even if the store fails.
         """
         attempt, has_reply = self.attempt, self._has_reply
-        usage, self._usage = self._usage or self._wire.read_usage(self._fields), None
+        usage, said = self._wire.read_usage(self._fields), None
         self._fields, self._is_stored = {}, True
+        if has_reply and self._read:
+            usage, said = self._read(self.response)
+        elif has_reply and not (attempt.is_held or is_hidden or self._is_cut):
+            said = self._said(results, shown_id)
         if usage:
             self._bill.add(usage)
-        is_stored_now = has_reply and not (attempt.is_held or is_hidden or self._is_cut)
-        attempt.done(usage, self._said(results, shown_id) if is_stored_now else None)
+        attempt.done(usage, said)
         try:
             if has_reply and attempt.is_held:
                 held.add_reply(attempt.position, self._wire, self.response, is_whole=not self._is_cut)
@@ -164,13 +163,11 @@ class Reply:
         try:
             response = self.response if isinstance(self.response, dict) else jsonio.plain(self.response, "the reply")
             items = wire.read_reply(response).items
-            if not any(wire.parse(item, "the reply").parts for item in items):
-                return None
         except UNREADABLE:
             return None
         if can_be_named(request, response):
             return Said(items, results, response["id"], shown_id)
-        return Said(items if results or len(items) > 1 else [_spelled_as_before(items[0], request)], results)
+        return Said(items if results or len(items) != 1 else [_spelled_as_before(items[0], request)], results)
 
     def watch(self, event: Any) -> None:
         """A copied placeholder is reported before its call can run. That call has no reference yet."""

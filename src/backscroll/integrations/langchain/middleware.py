@@ -52,7 +52,7 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         mapped, first = self._begin(request)
-        call = ModelCall(first, models.usage_of)
+        call = ModelCall(first, lambda reply: (models.usage_of(reply), mapped.said(reply.result)))
         response: ModelResponse[Any] = run(call, lambda _: handler(_fitted(request, mapped, call.attempt)))
         return response
 
@@ -62,7 +62,7 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         # The thread outlives a cancelled task, so it gets a list that nobody else will change.
         request = request.override(messages=list(request.messages))
         mapped, first = await asyncio.to_thread(self._begin, request, asyncio.get_running_loop())
-        call = ModelCall(first, models.usage_of)
+        call = ModelCall(first, lambda reply: (models.usage_of(reply), mapped.said(reply.result)))
         response: ModelResponse[Any] = await arun(call, lambda _: handler(_fitted(request, mapped, call.attempt)))
         return response
 

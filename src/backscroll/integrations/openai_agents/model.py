@@ -8,7 +8,7 @@ from typing import Any
 
 from agents import FunctionTool, Model, ModelProvider, ModelResponse
 
-from backscroll.engine import Attempt, Conversation, Hints, ModelCall, abegin, arun
+from backscroll.engine import Attempt, Conversation, Hints, ModelCall, Said, abegin, arun
 from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.offered import names_in, offered
 from backscroll.integrations.openai_agents import private_api
@@ -30,7 +30,7 @@ class FittedModel(Model):
         if (run := current.get()) is None:
             return await self.wrapped.get_response(**call)
         chat, first = await self._begin(run, call)
-        fitted = ModelCall(first, _usage_of)
+        fitted = ModelCall(first, _read)
         response: ModelResponse = await arun(
             fitted, lambda _: self.wrapped.get_response(**_fitted(call, fitted.attempt))
         )
@@ -103,13 +103,15 @@ def fitted(model: Model) -> Model:
 def _fitted(call: Json, attempt: Attempt) -> Json:
     items = attempt.body["input"]
     items = items if call["input"] else [item for item in items if item != _NOTHING]
-    return call | {"input": items, "tools": offered(attempt, call["tools"])}
+    previous = {"previous_response_id": attempt.body.get("previous_response_id")}  # A compaction starts a new chain.
+    return call | previous | {"input": items, "tools": offered(attempt, call["tools"])}
 
 
-def _usage_of(response: ModelResponse) -> Usage:
+def _read(response: ModelResponse) -> tuple[Usage, Said]:
     used, details = response.usage, response.usage.input_tokens_details
     written = getattr(details, "cache_write_tokens", 0)
-    return Usage(used.input_tokens, details.cached_tokens or 0, written or 0, used.output_tokens)
+    usage = Usage(used.input_tokens, details.cached_tokens or 0, written or 0, used.output_tokens)
+    return usage, Said(list(map(dict, response.to_input_items())), id=response.response_id or "")
 
 
 def _definitions(call: Json) -> list[Json]:
