@@ -75,9 +75,8 @@ class Engine:
             return (chat := self.conversation(id)), begin(chat, request, hints)
         forced = hints.wire or self.config.settings.wire
         parsed = request if isinstance(request, Request) else read_request(request, forced, model=hints.model)
-        if holder := self.holder_of(parsed, hints):
-            return self.follow(holder, parsed, hints)
-        return self.follow(self.name_by_content(parsed), parsed, hints)
+        holder = self.holder_of(chains.named_by(parsed), hints.tenant)
+        return self.follow(holder or self.name_by_content(parsed), parsed, hints)
 
     async def abegin(self, request: Any, hints: Hints, id: str | None = None) -> tuple[Conversation, Attempt]:
         """As `begin`, without stalling the event loop."""
@@ -86,9 +85,9 @@ class Engine:
         )
         return begun
 
-    def holder_of(self, request: Request, hints: Hints) -> str | None:
-        """The conversation that has the response which a request goes on from."""
-        link = chains.link_of(request, hints.tenant, self.store)
+    def holder_of(self, response_id: Any, tenant: str = "") -> str | None:
+        """The conversation that has a response, which a request names as its `previous_response_id`."""
+        link = chains.link_of(response_id, tenant, self.store)
         return link.conversation if link else None
 
     def name_by_content(self, request: Request, tenant: str = "") -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from backscroll.core.layout import Slot, layout
 from backscroll.core.tools.specs import READ
-from backscroll.engine.call.chains import Link, add_link, link_of
+from backscroll.engine.call.chains import Link, add_link, link_of, named_by
 from backscroll.engine.call.own_tools import Offer
 from backscroll.engine.options import Hints
 from backscroll.engine.state import held
@@ -80,7 +80,7 @@ class Attempt:
                 with session.journal.reading() as log:
                     return first(on_stored, position.end_to_answer(log))
             request = read_request(request, forced, session.log.wire, hints.model)
-        if (link := link_of(request, hints.tenant, session.log.store)) and link.conversation == session.name:
+        if (link := link_of(named_by(request), hints.tenant, session.log.store)) and link.conversation == session.name:
             with session.journal.reading() as log:
                 if link.end <= len(log.tree):  # Otherwise it has just been deleted.
                     return first(link.request(request, log), link.end, link)

@@ -51,10 +51,14 @@ class Link(NamedTuple):
         return fitted.body | {request.wire.key: request.spelled(new[::-1]), PREVIOUS: self.id}
 
 
-def link_of(request: Request, tenant: str, store: Database) -> Link | None:
-    """The response that a request names, if it is stored."""
+def named_by(request: Request) -> Any:
+    """The id of the response that a request goes on from, unless the provider holds its history in some other way."""
     id = request.fields.get(PREVIOUS)
-    if isinstance(id, str) and not request.wire.held_by_provider(request.fields | {PREVIOUS: None}):
+    return id if id and not request.wire.held_by_provider(request.fields | {PREVIOUS: None}) else None
+
+
+def link_of(id: Any, tenant: str, store: Database) -> Link | None:
+    if isinstance(id, str):
         with contextlib.suppress(StoreError):
             if found := store.find_response(_key(tenant, id)):
                 return Link(found[0], found[1].anchor, *jsonio.loads(found[1].body)[:3])
