@@ -20,7 +20,7 @@ from backscroll.wire.messages import Media, Message, MessagesWire
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Route
-from backscroll.wire.turns import place_system
+from backscroll.wire.turns import OPENER, place_system
 from backscroll.wire.typed import THINKING, block_types, claude_marker, tools_have
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -42,6 +42,7 @@ class Anthropic(MessagesWire):
     allowance_paths = (("max_tokens",),)
     max_bytes = 32_000_000
     leading_roles = ()
+    merges_neighbours = True
     arguments_are_objects = True
     shortest_cached = 512
 
@@ -199,7 +200,7 @@ class Anthropic(MessagesWire):
         if not rendered or (
             rendered[0].item["role"] != "user" and [block["type"] for block in opening[:1]] != ["compaction"]
         ):
-            return [Rendered(self.message("(continue)"), Inserted("note", "(continue)")), *rendered]
+            return [Rendered(self.message(OPENER), Inserted("note", OPENER)), *rendered]
         return rendered
 
     def finish(self, body: Json, view: View, rendering: int) -> Json:
@@ -389,7 +390,6 @@ class _OnBedrock(EventStream):
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
-        self._reason: str | None = None
         self._container: Json = {}
 
     def add(self, event: Json) -> None:
@@ -404,14 +404,14 @@ class _Assembly(Assembly):
             )
             grow(self._blocks[event["index"]], delta)
         elif kind == "message_delta":
-            self._reason, self.is_whole = delta.get("stop_reason"), True
+            self.reason, self.is_whole = delta.get("stop_reason"), True
 
     def response(self) -> Json:
         content = [dict(block) for block in self._blocks.values()]
         for block in content:
             if text := block.pop("partial_json", ""):
                 block["input"] = jsonio.parse(text) or {}
-        return {"role": "assistant", "content": content, "stop_reason": self._reason, **self._container}
+        return {"role": "assistant", "content": content, "stop_reason": self.reason, **self._container}
 
 
 class _CallFilter(CallFilter):

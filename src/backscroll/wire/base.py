@@ -74,6 +74,7 @@ class Wire(Transport):
     assumed_window: int | None = None  # For servers whose window cannot be told from the model's name.
     max_bytes = 512_000_000
     results_hold_media = True
+    merges_neighbours = False  # The provider joins two messages in one role, so nothing need stand between them.
     arguments_are_objects = True  # Otherwise a call's arguments are JSON in a string.
     structure_keys = frozenset({"role", "id"})  # Strings that redaction must keep for an item to stay valid.
     argument_keys: tuple[str, ...] = ()  # Fields that hold a tool's own JSON, in which no key is structure.
@@ -175,7 +176,7 @@ class Wire(Transport):
                 pending += tool
             elif isinstance(tool, dict):
                 names.append(tool.get("name"))
-                pending += map(tool.get, ("tools", *TOOL_WRAPPERS))
+                pending += [tool[key] for key in ("tools", *TOOL_WRAPPERS) if key in tool]
         return [name for name in names if isinstance(name, str)]
 
     def tool_list(self, fields: Json) -> list[Json]:
@@ -269,9 +270,13 @@ class Wire(Transport):
 
     # Writing items.
 
-    @abstractmethod
     def message(self, text: str) -> Json:
         """An item in the user's role."""
+        return {"role": "user", self.content_key: text}
+
+    def model_message(self, text: str) -> Json:
+        """An item in the model's role."""
+        return self.message(text) | {"role": self.model_role}
 
     @abstractmethod
     def text_block(self, text: str) -> Json:
@@ -307,7 +312,7 @@ class Wire(Transport):
         """Whether the caller's cache markers may have moved an item's parts from where the stored item has them."""
         return item != stored
 
-    def write(self, item: Json, part: Part, text: str, rendering: int) -> list[Path]:
+    def write(self, item: Json, part: Part, text: str) -> list[Path]:
         """Put new text in a part, changing the item in place. Returns the paths of what must then be removed."""
         first, *rest = part.paths
         holder = at_path(item, first[:-1])
@@ -351,10 +356,6 @@ class Wire(Transport):
     def with_text(self, item: Json, message: Json, *, first: bool) -> Json:
         """A user's message or a result, with the text of one of our messages at its start or its end."""
         raise NotImplementedError
-
-    def model_message(self, text: str) -> Json | None:
-        """An item in the model's role, or None if the format never needs one to keep two others apart."""
-        return None
 
     def finish(self, body: Json, view: View, rendering: int) -> Json:
         """Adjust a request's options to what is left of its history."""
@@ -407,7 +408,7 @@ class Wire(Transport):
         """Whether the provider allows a cache marker on an item."""
         return True
 
-    def with_breakpoint(self, item: Json, rendering: int, marker: Marker) -> Json:
+    def with_breakpoint(self, item: Json, marker: Marker) -> Json:
         """An item with a cache marker at its end."""
         return item
 
@@ -416,6 +417,6 @@ class Wire(Transport):
         last = max(at for at, tool in enumerate(tools) if isinstance(tool, dict) and not tool.get("defer_loading"))
         return [*tools[:last], tools[last] | marker, *tools[last + 1 :]]
 
-    def with_preamble_breakpoint(self, body: Json, rendering: int, marker: Marker) -> Json:
+    def with_preamble_breakpoint(self, body: Json, marker: Marker) -> Json:
         """A body with a cache marker at the end of its preamble."""
         return body

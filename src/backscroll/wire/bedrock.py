@@ -126,9 +126,9 @@ class Bedrock(KeyedWire):
         data = field_of(block[kind]["source"], "bytes")
         return f"{_MEDIA[kind]}/{block[kind].get('format')}", data if isinstance(data, str) else ""
 
-    def write(self, item: Json, part: Part, text: str, rendering: int) -> list[Path]:
+    def write(self, item: Json, part: Part, text: str) -> list[Path]:
         if part.kind != "result" or not part.block:  # Some agents send a result as the user's text.
-            return super().write(item, part, text, rendering)
+            return super().write(item, part, text)
         first, *rest = part.paths
         at_path(item, first[:-1])[first[-1]] = self.text_block(text)
         return rest
@@ -203,9 +203,6 @@ class Bedrock(KeyedWire):
     def call_filter(self, hidden: Container[str]) -> CallFilter:
         return _CallFilter(hidden)
 
-    def question(self, model: str, text: str, allowance: int) -> Json:
-        return self.with_allowance({"messages": [self.message(text)]}, allowance)
-
     # A cache marker is a block of its own.
 
     def with_tools_marked(self, tools: list[Json], marker: Json) -> list[Json]:
@@ -226,7 +223,7 @@ class Bedrock(KeyedWire):
             marked["content"].insert(path[-1], {key: value})
         return marked
 
-    def with_breakpoint(self, item: Json, rendering: int, marker: Marker) -> Json:
+    def with_breakpoint(self, item: Json, marker: Marker) -> Json:
         point = {"cachePoint": marker.value}
         return item if "cachePoint" in item["content"][-1] else item | {"content": [*item["content"], point]}
 
@@ -306,7 +303,6 @@ def _finished(holder: Json) -> Json:
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
-        self._reason: str | None = None
 
     def add(self, event: Json) -> None:
         if piece := event.get("contentBlockStart") or event.get("contentBlockDelta"):
@@ -317,11 +313,11 @@ class _Assembly(Assembly):
                 delta["toolResult"] = {"content": delta["toolResult"]}
             grow(self._blocks.setdefault(piece["contentBlockIndex"], {}), delta)
         elif "messageStop" in event:
-            self._reason, self.is_whole = event["messageStop"].get("stopReason"), True
+            self.reason, self.is_whole = event["messageStop"].get("stopReason"), True
 
     def response(self) -> Json:
         content = [_whole(block) for block in self._blocks.values() if block]
-        return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": self._reason}
+        return {"output": {"message": {"role": "assistant", "content": content}}, "stopReason": self.reason}
 
 
 def _whole(block: Json) -> Json:

@@ -17,12 +17,10 @@ def are_needed(request: Request, tokens: int) -> bool:
     return not wire.has_markers(request.fields) and not any(wire.unmark(item)[1] for item in request.leading)
 
 
-def move_to_front(
-    wire: Wire, rendered: Sequence[Rendered], items: list[Json], markers: Sequence[Marker], rendering: int
-) -> None:
+def move_to_front(wire: Wire, rendered: Sequence[Rendered], items: list[Json], markers: Sequence[Marker]) -> None:
     """Put the markers of items that have left on what replaced them: the end of the charter and of the record."""
     for index, marker in zip(_front_ends(rendered)[-len(markers) :], markers, strict=False):
-        items[index] = wire.with_breakpoint(items[index], rendering, marker)
+        items[index] = wire.with_breakpoint(items[index], marker)
 
 
 def place(wire: Wire, body: Json, rendered: Sequence[Rendered], rendering: int, marker: Marker) -> Json:
@@ -47,8 +45,8 @@ def place(wire: Wire, body: Json, rendered: Sequence[Rendered], rendering: int, 
         while rendering >= 2 and index and not wire.takes_breakpoint(items[index]):
             index -= 1
         if rendering < 3 or wire.takes_breakpoint(items[index]):
-            items[index] = wire.with_breakpoint(items[index], rendering, marker)
-    return wire.with_preamble_breakpoint(body | {wire.key: items}, rendering, marker)
+            items[index] = wire.with_breakpoint(items[index], marker)
+    return wire.with_preamble_breakpoint(body | {wire.key: items}, marker)
 
 
 def _front_ends(rendered: Sequence[Rendered]) -> list[int]:

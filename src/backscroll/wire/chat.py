@@ -16,6 +16,7 @@ from backscroll.wire.openai_caching import OpenAICaching
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Phase
+from backscroll.wire.turns import BRIDGE
 from backscroll.wire.typed import bearer, block_types, claude_marker, tools_have
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "model"}
@@ -198,9 +199,6 @@ class Chat(OpenAICaching, MessagesWire):
     def speaker(self, item: Json) -> Role:
         return ROLES.get(item["role"], "tool")
 
-    def model_message(self, text: str) -> Json:
-        return {"role": "assistant", "content": text}
-
     def tidy(self, rendered: list[Rendered], model: str, rendering: int) -> list[Rendered]:
         tidied: list[Rendered] = []
         for each in rendered:
@@ -211,7 +209,7 @@ class Chat(OpenAICaching, MessagesWire):
                 item = item | {"content": ""}
             after_tool = isinstance(each.slot, Inserted) and tidied and tidied[-1].item["role"] == "tool"
             if rendering < 2 and after_tool and _NO_USER_AFTER_TOOL.search(model):
-                tidied.append(Rendered({"role": "assistant", "content": "(continuing)"}, each.slot))
+                tidied.append(Rendered(self.model_message(BRIDGE), each.slot))
             tidied.append(each if item is each.item else Rendered(item, each.slot))
         return tidied
 
@@ -246,7 +244,6 @@ class _Assembly(Assembly):
         self._message: Json = {"role": "assistant", "content": None}
         self._calls: dict[Any, Json] = {}
         self._begun: dict[Any, Any] = {}
-        self._reason: str | None = None
 
     def add(self, event: Json) -> None:
         for choice in (each for each in event.get("choices") or [] if not each.get("index")):
@@ -259,12 +256,12 @@ class _Assembly(Assembly):
                     ("id", "type", "name"),
                 )
             grow(self._message, delta, ("role",))
-            self._reason = choice.get("finish_reason") or self._reason
-            self.is_whole = bool(self._reason)
+            self.reason = choice.get("finish_reason") or self.reason
+            self.is_whole = bool(self.reason)
 
     def response(self) -> Json:
         message = self._message | ({"tool_calls": list(self._calls.values())} if self._calls else {})
-        return {"choices": [{"message": message, "finish_reason": self._reason}]}
+        return {"choices": [{"message": message, "finish_reason": self.reason}]}
 
 
 class _CallFilter(CallFilter):

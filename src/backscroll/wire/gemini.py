@@ -115,7 +115,7 @@ class Gemini(KeyedWire):
             return None
         return str(_get(held, "mimeType") or ""), data if isinstance(data := held.get("data"), str) else ""
 
-    def write(self, item: Json, part: Part, text: str, rendering: int) -> list[Path]:
+    def write(self, item: Json, part: Part, text: str) -> list[Path]:
         first, *rest = part.paths
         holder = at_path(item, first[:-1])
         if part.kind == "media" and len(first) > 2:  # A result's own parts can hold only media.
@@ -131,7 +131,7 @@ class Gemini(KeyedWire):
         signed = [path for path in rest if _key(at_path(item, path[:-1]), "thoughtSignature")]
         for path in signed:
             at_path(item, path[:-1])["text"] = ""
-        return [path for path in super().write(item, part, text, rendering) if (*path, "text") not in signed]
+        return [path for path in super().write(item, part, text) if (*path, "text") not in signed]
 
     def is_result(self, block: Json) -> bool:
         return bool(_key(block, "functionResponse"))
@@ -208,9 +208,6 @@ class Gemini(KeyedWire):
 
     def call_filter(self, hidden: Container[str]) -> CallFilter:
         return _CallFilter(hidden)
-
-    def question(self, model: str, text: str, allowance: int) -> Json:
-        return self.with_allowance({"contents": [self.message(text)]}, allowance)
 
     def route(self, path: str) -> Route | None:
         found = _ROUTE.search(path)
@@ -312,7 +309,6 @@ def _grown(holder: Any, path: list[Any], value: Any) -> Any:
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._parts: list[Json] = []
-        self._reason: str | None = None
 
     def add(self, event: Json) -> None:
         for part in _parts(event):
@@ -327,15 +323,15 @@ class _Assembly(Assembly):
                 grow(last, {"text": part["text"]})
             elif part != {"text": ""}:
                 self._parts.append(dict(part))
-        self._reason = _get((event.get("candidates") or [None])[0], "finishReason") or self._reason
-        self.is_whole = bool(self._reason)
+        self.reason = _get((event.get("candidates") or [None])[0], "finishReason") or self.reason
+        self.is_whole = bool(self.reason)
 
     def response(self) -> Json:
         return {
             "candidates": [
                 {
                     "content": {"role": "model", "parts": [dict(part) for part in self._parts]},
-                    "finishReason": self._reason,
+                    "finishReason": self.reason,
                 }
             ]
         }

@@ -11,9 +11,7 @@ from backscroll.core.layout import Inserted
 from backscroll.jsonio import Json
 from backscroll.wire.base import Rendered, Wire
 from backscroll.wire.blocks import expect
-from backscroll.wire.turns import place_system
-
-_OPENER, _BRIDGE = "(continue)", "(continuing)"
+from backscroll.wire.turns import BRIDGE, OPENER, place_system
 
 
 class KeyedWire(Wire):
@@ -25,11 +23,11 @@ class KeyedWire(Wire):
     def text_block(self, text: str) -> Json:
         return {"text": text}
 
-    def model_message(self, text: str) -> Json:
-        return self.message(text) | {"role": self.model_role}
-
     def result_items(self, results: list[Json]) -> list[Json]:
         return [{"role": "user", self.content_key: results}]
+
+    def question(self, model: str, text: str, allowance: int) -> Json:
+        return self.with_allowance({self.key: [self.message(text)]}, allowance)  # The URL names the model.
 
     def blocks_in(self, holder: Json, key: str, where: str, path: Path = ()) -> Iterator[tuple[Json, Path]]:
         """The checked blocks under a key, each with its path."""
@@ -68,11 +66,11 @@ class KeyedWire(Wire):
             if last is None or self._role(last.item) != self._role(each.item) or self._role(each.item) != "user":
                 tidied.append(each)
             elif (blocks := self._merged(last.item[key], each, model)) is None:
-                tidied += [self._inserted(self.model_role, _BRIDGE), each]
+                tidied += [Rendered(self.model_message(BRIDGE), Inserted("note", BRIDGE)), each]
             else:
                 tidied[-1] = Rendered(last.item | {key: blocks}, last.slot, (*last.apart, *each.apart))
         opens_with_user = tidied and self._role(tidied[0].item) == "user"
-        return tidied if opens_with_user else [self._inserted("user", _OPENER), *tidied]
+        return tidied if opens_with_user else [Rendered(self.message(OPENER), Inserted("note", OPENER)), *tidied]
 
     def _merged(self, blocks: Sequence[Json], later: Rendered, model: str) -> list[Json] | None:
         """The blocks of two neighbours in the user's role as one item, or None if the model must speak between them."""
@@ -97,6 +95,3 @@ class KeyedWire(Wire):
     def _role(self, item: Json) -> str:
         """Gemini's results may have the role "function" or "tool", or none, and all are the user's turn."""
         return role if (role := item.get("role")) in (self.model_role, "system") else "user"
-
-    def _inserted(self, role: str, text: str) -> Rendered:
-        return Rendered(self.message(text) | {"role": role}, Inserted("note", text))

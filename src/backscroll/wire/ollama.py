@@ -76,20 +76,14 @@ class Ollama(Wire):
     def media_url(self, item: Json, part: Part) -> str:
         return f"data:image;base64,{item['images'][part.paths[0][-1]]}"
 
-    def write(self, item: Json, part: Part, text: str, rendering: int) -> list[Path]:
+    def write(self, item: Json, part: Part, text: str) -> list[Path]:
         if part.kind != "media":
-            return super().write(item, part, text, rendering)
+            return super().write(item, part, text)
         item["content"] = f"{item.get('content') or ''}\n{text}".lstrip("\n")  # The list of images can hold no text.
         return [part.paths[0]]
 
     def is_respelled(self, item: Json, stored: Json) -> bool:
         return False
-
-    def message(self, text: str) -> Json:
-        return {"role": "user", "content": text}
-
-    def model_message(self, text: str) -> Json:
-        return {"role": "assistant", "content": text}
 
     def text_block(self, text: str) -> Json:
         return {"content": text}
@@ -216,14 +210,13 @@ def _without_calls(response: Json, hidden: Container[str]) -> Json:
 class _Assembly(Assembly):
     def __init__(self) -> None:
         self._message: Json = {"role": "assistant", "content": ""}
-        self._reason: str | None = None
 
     def add(self, event: Json) -> None:
         grow(self._message, event.get("message") or {}, ("role",))
-        self._reason, self.is_whole = event.get("done_reason"), bool(event.get("done"))
+        self.reason, self.is_whole = event.get("done_reason"), bool(event.get("done"))
 
     def response(self) -> Json:
-        return {"message": self._message, "done": self.is_whole, "done_reason": self._reason}
+        return {"message": self._message, "done": self.is_whole, "done_reason": self.reason}
 
 
 class _CallFilter(CallFilter):

@@ -35,10 +35,10 @@ class OpenAICaching(TypedWire):
     def has_markers(self, fields: Json) -> bool:
         return field_of(fields.get("prompt_cache_options"), "mode") == "explicit" or super().has_markers(fields)
 
-    def with_preamble_breakpoint(self, body: Json, rendering: int, marker: Marker) -> Json:
+    def with_preamble_breakpoint(self, body: Json, marker: Marker) -> Json:
         """Only a system message can be marked. Tools and `instructions` are cached with what follows them."""
         items = list(body[self.key])
         count = next((at for at, item in enumerate(items) if item.get("role") not in self.leading_roles), len(items))
         if count and items[count - 1].get("content"):
-            items[count - 1] = self.with_breakpoint(items[count - 1], rendering, marker)
+            items[count - 1] = self.with_breakpoint(items[count - 1], marker)
         return body | {self.key: items}

@@ -35,7 +35,7 @@ def _patched(wire: Wire, original: Json, parts: Sequence[Part], slot: Kept, rend
         if text is not None and part.whole:
             shrink(at_path(item, part.paths[0]), jsonio.encodable(text))
         elif text is not None:
-            removed.update(wire.write(item, part, jsonio.encodable(text), rendering))
+            removed.update(wire.write(item, part, jsonio.encodable(text)))
         elif part.kind == "thinking" and part.paths:
             removed.add(part.paths[0])
         elif part.block:

@@ -2,8 +2,8 @@
 
 A store keeps each step's decision and not its bytes, so the bytes that were sent are found by rendering the step
 again. That only holds while the rules stay the same. So the rules have a version, each step records the one that made
-it, and every function that shapes a request receives it as `rendering`: the layout, patching, and a format's `write`,
-`tidy`, `finish` and breakpoints.
+it, and every function that shapes a request receives it as `rendering`: the layout, patching, and the breakpoints,
+and a format's `tidy` and `finish`.
 
 To change what is rendered for a decision, add one to `RENDERING` and put the new behaviour behind
 `if rendering >= N`. The old behaviour stays for old steps. A method that lacks the argument gains it with its first
@@ -71,7 +71,7 @@ def render(
     gone = [markers[number] for number in sorted(markers) if number <= view.folded and number not in view.standing]
     if moved := [marker for each in gone for marker in each if marker.value]:
         items = [each.item for each in rendered]
-        breakpoints.move_to_front(wire, rendered, items, moved, rendering)
+        breakpoints.move_to_front(wire, rendered, items, moved)
         rendered = [Rendered(item, each.slot) for each, item in zip(rendered, items, strict=True)]
     if rendering >= 2:
         rendered = keep_turns(wire, rendered, request.model, rendering, after_user=request.opens_apart)

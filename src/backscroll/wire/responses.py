@@ -174,9 +174,6 @@ class Responses(OpenAICaching):
             return "other" if _is_for_program(item) else "tool"
         return ROLES.get(str(item.get("role")), "other") if "content" in item else "other"
 
-    def model_message(self, text: str) -> Json:
-        return {"role": "assistant", "content": text}
-
     def tidy(self, rendered: list[Rendered], model: str, rendering: int) -> list[Rendered]:
         return [self._as_loaded_tools(each) for each in rendered]
 

@@ -13,6 +13,7 @@ class Assembly(ABC):
     """Builds, from a stream's events, the response that the same request would have had without streaming."""
 
     is_whole = False  # Whether the event that says why the model stopped has come.
+    reason: str | None = None  # What that event said.
 
     @abstractmethod
     def add(self, event: Json) -> None:

@@ -13,7 +13,8 @@ from collections.abc import Sequence
 from backscroll.core.layout import Inserted, Kept, MissingResult
 from backscroll.wire.base import Rendered, Wire
 
-BRIDGE = "(continuing)"
+# What we say for the user where a history must open with them, and for the model between two of their turns.
+OPENER, BRIDGE = "(continue)", "(continuing)"
 # Claude's API merges neighbouring messages itself, and caches only up to marked blocks, which joining would blur.
 _MERGES_ITSELF = re.compile(r"claude", re.IGNORECASE)
 # OpenAI's hosted models take a user's message after a result, and there a pin keeps the authority of the user's role.
@@ -88,5 +89,4 @@ def _joined(wire: Wire, host: Rendered, ours: Rendered, *, first: bool = False) 
 
 def _bridge(wire: Wire) -> list[Rendered]:
     """A few words in the model's role, between two items that may not be neighbours."""
-    item = wire.model_message(BRIDGE)
-    return [Rendered(item, Inserted("note", BRIDGE))] if item else []
+    return [] if wire.merges_neighbours else [Rendered(wire.model_message(BRIDGE), Inserted("note", BRIDGE))]

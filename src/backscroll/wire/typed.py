@@ -63,9 +63,6 @@ class TypedWire(Wire):
     def is_sealed(self, block: Json) -> bool:
         return block.get("type") == "redacted_thinking"
 
-    def message(self, text: str) -> Json:
-        return {"role": "user", "content": text}
-
     def text_block(self, text: str) -> Json:
         return {"type": "text", "text": text}
 
@@ -75,13 +72,13 @@ class TypedWire(Wire):
     def is_respelled(self, item: Json, stored: Json) -> bool:
         return isinstance(item.get("content"), str) != isinstance(stored.get("content"), str)
 
-    def write(self, item: Json, part: Part, text: str, rendering: int) -> list[Path]:
+    def write(self, item: Json, part: Part, text: str) -> list[Path]:
         holder = at_path(item, part.paths[0][:-1])
         # Annotations point into the old text by position.
         is_text = part.kind != "media" and not (part.kind == "call" and self.arguments_are_objects)
         if is_text and holder.get("annotations"):
             holder["annotations"] = []
-        return super().write(item, part, text, rendering)
+        return super().write(item, part, text)
 
     def with_text(self, item: Json, message: Json, *, first: bool) -> Json:
         key = "output" if "output" in item and "role" not in item else "content"
@@ -127,10 +124,10 @@ class TypedWire(Wire):
         blocks = (block for key in ("system", "tools") for block in as_blocks(fields.get(key) or []))
         return bool(fields.get("cache_control")) or any(isinstance(b, dict) and b.get("cache_control") for b in blocks)
 
-    def with_breakpoint(self, item: Json, rendering: int, marker: Marker) -> Json:
+    def with_breakpoint(self, item: Json, marker: Marker) -> Json:
         return item | {"content": self._marked(item["content"], marker)}
 
-    def with_preamble_breakpoint(self, body: Json, rendering: int, marker: Marker) -> Json:
+    def with_preamble_breakpoint(self, body: Json, marker: Marker) -> Json:
         key = next((key for key in ("system", "tools") if body.get(key)), None)
         return body | {key: self._marked(body[key], marker)} if key else body
 

@@ -61,8 +61,8 @@ def read_usage(fields: Json) -> Usage | None:
     listed, tools = fields.get("iterations"), fields.get("server_tool_use")
     passes = [usage for each in listed if (usage := _pass(each))] if isinstance(listed, list) else []
     if len(passes) > 1:
-        totals = (sum(getattr(each, name) for each in passes) for name in Usage._fields[:5])
-        usage = Usage(*totals)._replace(request=passes[0].input)
+        totals: dict[str, Any] = {name: sum(getattr(each, name) for each in passes) for name in Usage._fields[:5]}
+        usage = Usage(**totals, request=passes[0].input)
     elif (found := passes[0] if passes else _pass(fields)) is None:
         return None
     else:

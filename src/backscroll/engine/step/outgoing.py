@@ -57,6 +57,7 @@ class Outgoing:
             markers=self._markers,
             placed_breakpoints=self.places_breakpoints,
             rendering=self.rendering,
+            own_tools=preamble.own_tokens,
         )
 
     def render(self) -> Sent:
