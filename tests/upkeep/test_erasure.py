@@ -154,6 +154,13 @@ def test_what_is_left_of_any_item_is_valid(name):
     assert (rules if base == name else other_formats).fault(name, request) is None
 
 
+def test_a_message_with_the_same_caption_and_another_picture_stays(store, open_chat):
+    pictures = [h.png(40, 40, 1_500, seed) for seed in (1, 2)]
+    (chat := open_chat()).add(*(h.user([{"type": "text", "text": "See."}, h.image("chat", each)]) for each in pictures))
+    forget(store, "test:m1")
+    assert [each in str(chat.history()) for each in pictures] == [False, True]
+
+
 def test_a_conversation_that_split_off_loses_the_message_too(store):
     engine, shared = Engine({"store": store}), [h.user("Hello."), h.reply("chat", "Yes?"), h.user(TOLD)]
     for answer in ("One.", "Two."):

@@ -22,8 +22,13 @@ _ONE_PIXEL = "data:image/gif;base64,R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAAB
 
 
 def gist_of(entry: Entry) -> str:
-    """A hash of what an entry says, which is the same however a client spells it. It is empty if there are no words."""
-    parts = (part for part in entry.parts if part.kind in ("text", "call", "result"))
+    """A hash of what an entry says, which is the same however a client spells it. It is empty if there are no words.
+
+    Words do not tell one picture from another, so an entry with media has none either.
+    """
+    if entry.has("media"):
+        return ""
+    parts = (part for part in entry.parts if part.kind not in ("thinking", "reasoning"))
     said = [(part.call_id or "") + "".join(part.text.split()) for part in parts]
     return digest_of(jsonio.dumps([entry.role, *filter(None, said)])).hex() if any(said) else ""
 
