@@ -25,7 +25,9 @@ def route(
         engine = engine.for_owner(scoped(owner, tenant))
     home = engine.name_by_content(request, tenant) if id is None else scoped(id, tenant)
     if request.wire.held_by_provider(request.fields):
-        return begin(engine.conversation(home), request, hints)
+        holder = engine.holder_of(request.fields.get("previous_response_id"), tenant) or home
+        # A session's sub-agents have names that start with its own.
+        return begin(engine.conversation(holder if id is None or holder.startswith(home) else home), request, hints)
     # Clients ask for a title while their first step is on its way, and both must not find the name free.
     with engine.exclusive(home):
         relation = _choose(engine, home, request, is_named=id is not None)
