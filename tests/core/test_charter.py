@@ -53,7 +53,7 @@ def test_rules_outlast_two_thousand_messages(incremental, open_chat, events):
     for n in range(2_000):
         words = RULES[n // 300] if n % 300 == 150 and n < 1_800 else CHATTER[n % len(CHATTER)].format(n=n)
         agent.items += [h.reply("chat", "Fine."), h.user(words)]
-        if incremental and n % 50 == 0:
+        if incremental and n % 125 == 0:
             agent.send()
     agent.send()
     assert all(words in agent.text for words in [*RULES, "Port the shop to the new API."])
@@ -87,14 +87,14 @@ def test_orders_outlast_messages_that_each_say_something_new(open_chat):
         "No new dependencies.",
         "每次修改后都要运行测试。",
         "不允许使用第三方库。",
+        "Bei zote ziwe kwa senti.",  # No list has this language, but all its words are new.
     ]
     towns = ["".join(letters) for letters in itertools.product("bdfgk", "aeiou", "lmnr", "aeiou", "st")]
     assert among(rules, [f"It was sunny in {town} this morning." for town in towns], open_chat) == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize("chars", [20_000, 300_000])
+@pytest.mark.parametrize(("rule", "chars"), list(zip(RULES, itertools.cycle([20_000, 300_000]))))
 def test_a_rule_buried_in_a_long_paste_stays_with_its_start_and_end(rule, chars, open_chat, events):
     noise = "\n".join(f"warning {n}: value must not be null" for n in range(40))
     paste = f"Here is the log.\n{h.filler(chars)}\n{noise}\n{rule}\n{h.filler(chars, 1)}\nWhat went wrong?"

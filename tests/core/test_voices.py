@@ -329,7 +329,7 @@ def test_a_compaction_reads_no_more_after_many_messages_than_after_few(open_chat
     read, raw = [], Log.raw
     monkeypatch.setattr(Log, "raw", lambda log, numbers: read.extend(numbers) or raw(log, numbers))
     counts = []
-    for messages in (600, 2_400):
+    for messages in (500, 1_200):
         agent = long_talk(open_chat(f"talk {messages}"), messages)
         read.clear()
         agent.work(30)

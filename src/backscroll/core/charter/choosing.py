@@ -24,6 +24,7 @@ _LEAST_FOR_STANDING = 0.4
 # A word that more messages than this use does not tie a message to a rule, unless the message also allows something.
 _RARE = 4
 _MOST_SEQUELS = 3
+_NEW_WORDS = 0.24  # What a message gains if all its words are new. It is less than any step between strengths.
 # A sentence is part of a template if this many later messages have it too.
 _LATER_COPIES = 2
 # Once the charter is crowded, the newest repeats of templates stay whole in at most this share of it.
@@ -258,9 +259,9 @@ def _ranks(said: list[_Words]) -> dict[_Words, float]:
         novel = [strength for strength, pattern in rules if pattern not in patterns]
         patterns.update(pattern for _, pattern in rules)
         # Small talk repeats its words. This finds a rule in any language, and one that has no cue.
-        is_new = not words.whole.vocabulary <= heard
+        new = len(words.whole.vocabulary - heard) / max(1, len(words.whole.vocabulary))
         heard |= words.whole.vocabulary
-        worth = max(*novel, FIRM - 0.25 if age < _LAST_FEW else 0, 0) + 0.2 * is_new
+        worth = max(*novel, FIRM - 0.25 if age < _LAST_FEW else 0, 0) + _NEW_WORDS * new
         # Output can imitate the other voices, and must not crowd out the user's own orders that way.
         rank[words] = worth if words.voice == "user" else min(worth, FIRM if words.voice == "reported" else FIRM - 0.5)
     if opening := next((words for words in said if words.voice in SPOKEN), None):

@@ -37,12 +37,6 @@ _LASTING = re.compile(
     r"under no circumstances|rules?)\b|永远|始终|以后|今后|每次|一律|严禁|禁止|任何|规则",
     re.IGNORECASE,
 )
-_CHATTER = re.compile(
-    r"\b(?:never ?mind|(?:don[’']?t|do not) (?:worry|know|think|mind)|"
-    r"i (?:always|never|don[’']?t|do not|must)(?! want)|"
-    r"always (?:nice|good|great|a pleasure|happy))\b|不要紧|不得不|不得了|不要客气",
-    re.IGNORECASE,
-)
 _ELSEWHERE = re.compile(
     rf"\b(?:{'|'.join(wording.ORDERS.values())})\b|{'|'.join(wording.ORDERS_ANYWHERE.values())}", re.IGNORECASE
 )
@@ -123,10 +117,9 @@ def _holds(cue: re.Pattern[str], sentence: str) -> bool:
 def _strength(sentence: str) -> int:
     if _holds(_RETRACTION, sentence):
         return LIFTING
-    meant = _CHATTER.sub("", sentence)
-    if _COMMAND.search(meant):
-        return LASTING if _LASTING.search(meant) else FIRM
-    return FIRM if _holds(_ELSEWHERE, meant) else HINT if _CUE.search(meant) else 0
+    if _COMMAND.search(sentence):
+        return LASTING if _LASTING.search(sentence) else FIRM
+    return FIRM if _holds(_ELSEWHERE, sentence) else HINT if _CUE.search(sentence) else 0
 
 
 def _unusual(all_sentences: list[str]) -> set[str]:

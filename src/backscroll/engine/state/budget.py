@@ -110,10 +110,6 @@ def catalogue_for(request: Request, preamble: Preamble, policy: Policy, budget: 
     return catalogue_in_use(preamble.catalogue, policy, budget, sizes, can_defer=can_defer, forced=forced)
 
 
-def recall_for(preamble: Preamble, *, folder: str, handle: str, has_owner: bool = False) -> WaysBack:
-    return WaysBack.of(preamble.own, folder=folder, handle=handle, has_owner=has_owner)
-
-
 def limits_for(
     request: Request,
     config: Config,
