@@ -55,7 +55,7 @@ class BackscrollRunner(Adapter):
         provider = FittedProvider(config.model_provider)
         arguments["run_config"] = dataclasses.replace(config, model=model, model_provider=provider)
         self._equip(agent, set())
-        name = functools.partial(_thread_id, arguments.get("session"), config)
+        name = functools.partial(self._thread_id, arguments, config)
         run = Run(name, self._engine.conversation, (tool.name for tool in self._tools))
         arguments["hooks"] = run.watching(arguments.get("hooks"))
         token = current.set(run)
@@ -63,6 +63,10 @@ class BackscrollRunner(Adapter):
             yield
         finally:
             current.reset(token)
+
+    def _thread_id(self, arguments: Json, config: RunConfig) -> str:
+        named = getattr(arguments.get("session"), "session_id", None) or config.group_id
+        return named or self._engine.holder_of(arguments.get("previous_response_id")) or run_name()
 
     def _equip(self, agent: Any, seen: set[int]) -> None:
         """In place, since results, hooks and saved runs refer to agents by identity."""
@@ -78,10 +82,6 @@ class BackscrollRunner(Adapter):
             self._equip(private_api.agent_of_handoff(handoff), seen)
         for tool in agent.tools:
             self._equip(private_api.agent_of_tool(tool), seen)
-
-
-def _thread_id(session: Any, config: RunConfig) -> str:
-    return getattr(session, "session_id", None) or config.group_id or run_name()
 
 
 def _tool(name: str, description: str, schema: Json) -> FunctionTool:

@@ -86,7 +86,7 @@ class BackscrollCapability(Adapter, AbstractCapability[Any]):
         if self._fitting:
             used = response.usage
             usage = Usage(used.input_tokens, used.cache_read_tokens, used.cache_write_tokens, used.output_tokens)
-            await asyncio.to_thread(self._fitting.attempt.done, usage)
+            await asyncio.to_thread(self._fitting.attempt.done, usage, self._fitting.mapped.said([response]))
         return response
 
     async def on_model_request_error(
