@@ -147,7 +147,7 @@ def test_erasing_the_source_leaves_no_copy_of_its_quotation(whole, open_chat, st
     with Store(store) as opened:
         opened.delete("a") if whole else opened.forget("a:m1", owner="ann")
     assert not any("peanuts" in agent.work(1).text for agent in (running, later))
-    assert b"peanuts" not in everything_in(store)
+    assert "peanuts" not in everything_in(store)
 
 
 @pytest.mark.parametrize("door", ["wrap", "proxy"])

@@ -55,8 +55,6 @@ class Limits:
 class OlderHistory:
     """What a compaction needs to know of the entries that earlier compactions folded. Lists are oldest first."""
 
-    spoken: Sequence[Entry] = ()  # The last entries in the user's role, and the replies that closed their turns.
-    recent: Sequence[Entry] = ()  # The newest of the folded entries, from which the record is written.
     first: int = 0  # The number of the oldest folded entry, or 0 if there is none.
     story: Story = Story()  # noqa: RUF009  As the last compaction left it.
     untold: Sequence[Entry] = ()  # Folded entries that the story has not read, as in a store from before it existed.

@@ -6,10 +6,7 @@ from backscroll.core.entries import PartRef
 from backscroll.core.rounds import Exchange
 from backscroll.core.step_files import has_text_file
 from backscroll.core.tools.ours import OwnTools
-from backscroll.core.tools.specs import KEEP, LIST, LOOKUPS, OUR_PREFIX, QUERY, READ, SEARCH
-
-OWN_TOOLS = LOOKUPS
-__all__ = ["LIST", "OUR_PREFIX", "OWN_TOOLS", "QUERY", "READ", "SEARCH", "WaysBack"]
+from backscroll.core.tools.specs import KEEP, QUERY, READ, SEARCH
 
 
 @dataclass(frozen=True, slots=True)

@@ -127,9 +127,6 @@ class CharterWriter:
         return day_of(quote.time, self._limits.timezone) if quote.time else ""
 
 
-Scribe = CharterWriter
-
-
 def _own(quotes: Sequence[Quote], voices: Sequence[str] = ("user",)) -> list[int]:
     return [quote.number for quote in quotes if quote.voice in voices]
 

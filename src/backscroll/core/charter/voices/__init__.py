@@ -3,14 +3,4 @@
 from backscroll.core.charter.voices.results import is_result, spans_of_result
 from backscroll.core.charter.voices.spans import Span, Voice, own_words, spans_of, without_passing
 
-pieces_of_result = spans_of_result
-__all__ = [
-    "Span",
-    "Voice",
-    "is_result",
-    "own_words",
-    "pieces_of_result",
-    "spans_of",
-    "spans_of_result",
-    "without_passing",
-]
+__all__ = ["Span", "Voice", "is_result", "own_words", "spans_of", "spans_of_result", "without_passing"]
