@@ -70,6 +70,7 @@ class Embedder:
         if not importlib.util.find_spec("numpy"):
             raise SettingsError("embedder: it needs the `embeddings` extra; install backscroll[embeddings]")
         self._embed, self._name, self._listeners = embed, name, listeners
+        self.local = embed if isinstance(embed, LocalModel) else None
         self._stored_as = ""  # The name with the vectors' length, which the first answer tells.
         self._unrelated: list[bytes] = []
 
@@ -86,8 +87,8 @@ class Embedder:
         """
         import numpy
 
-        if isinstance(self._embed, LocalModel) and not self._embed.was_awaited:
-            seconds, self._embed.was_awaited = max(seconds, _LOADING_SECONDS), True
+        if self.local and not self.local.was_awaited:
+            seconds, self.local.was_awaited = max(seconds, _LOADING_SECONDS), True
         asked: Future[list[bytes]] = Future()
         texts = [query] if self._unrelated else [query, *_UNRELATED]
         threading.Thread(target=lambda: asked.set_result(self._tried(texts)), daemon=True).start()

@@ -6,6 +6,7 @@ indexed only when it is searched, so that its steps pay nothing for the index.
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Iterator
 
 from backscroll.core.charter.voices import own_words
@@ -21,9 +22,11 @@ from backscroll.store.full_text import Document, row_of
 
 # No term of a text has a space, so these cannot be mistaken for one.
 STATED = "stated "  # The terms of what the user stated, and did not ask, are indexed once more behind this.
+SPEAKER = "speaker "  # Stands before the terms of the name of whoever said it.
 PARTLY = " partly indexed"  # Marks an entry with too many terms. A search reads its text for the others.
 # These keep a transaction short, and an entry within the megabyte that PostgreSQL's tsvector can hold.
 _ENTRY_TERMS, _STATED_CHARS, _TRANSACTION_TERMS = 20_000, 5_000, 50_000
+_SPEAKER_LABEL = re.compile(r"\A\w{1,20}(?: \w{1,20})?(?=: )")  # In a format without names, a group chat has "Ann: ".
 
 
 def catch_up(log: Log, listing: Listing, is_late: Callable[[], bool] = lambda: False) -> Listing:
@@ -50,7 +53,8 @@ def documents(log: Log, listing: Listing) -> Iterator[Document]:
         if len(terms) >= _ENTRY_TERMS:
             terms = {PARTLY, *itertools.islice(terms, _ENTRY_TERMS)}
         stated = terms_of(statements_in(mask_credentials(own_words(entry))[:_STATED_CHARS])) if entry.from_user else ()
-        described = {*terms, *terms_of(entry.speaker), *(STATED + term for term in stated)}
+        speaker = terms_of(entry.speaker or "".join(_SPEAKER_LABEL.findall(mask_credentials(entry.text[:200]))))
+        described = {*terms, *speaker, *(SPEAKER + term for term in speaker), *(STATED + term for term in stated)}
         yield Document(row_of(listing.key, entry.number), log.tree.times[entry.number], len(terms), described)
 
 

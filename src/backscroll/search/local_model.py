@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from backscroll.forks import after_fork
 
 _REPOSITORY = "Xenova/all-MiniLM-L6-v2"  # sentence-transformers/all-MiniLM-L6-v2 (Apache 2.0), converted to ONNX.
 _WEIGHTS, _TOKENIZER = "onnx/model.onnx", "tokenizer.json"
+_MOST_USUAL = 0.95
 _MOST_TOKENS = 256  # A tokenizer may cut a text sooner.
 
 
@@ -54,6 +56,19 @@ class LocalModel:
             states = session.run(None, {each.name: inputs[each.name] for each in session.get_inputs()})[0]
             vectors.append(states[0].mean(axis=0))
         return vectors
+
+    def likeness(self, word: str, others: Sequence[str]) -> list[float]:
+        """How close in meaning a word is to each of others, from 0 for a usual pair to 1."""
+        import numpy
+
+        cosines = numpy.array([self._direction(each) for each in others]) @ self._direction(word)
+        usual = min(float(numpy.median(cosines)), _MOST_USUAL)
+        return list(((cosines - usual) / (1 - usual)).clip(0).tolist())
+
+    @functools.lru_cache(10_000)  # noqa: B019  A model lasts as long as its process.
+    def _direction(self, word: str) -> Any:
+        (vector,) = self([word])
+        return vector / (vector @ vector) ** 0.5
 
     def _load(self) -> tuple[Any, Any]:
         import onnxruntime

@@ -32,7 +32,7 @@ class OutsideLog(Log):
 
 class OutsideBranch(Branch):
     def __init__(self, log: Log, withheld: set[int]) -> None:
-        super().__init__(log, log.head)
+        super().__init__(log, log.end)
         self._withheld = with_replies(log, withheld)
 
     @cached_property

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from backscroll.core.credentials import mask_credentials
 from backscroll.core.recall.terms import places, query_terms
 from backscroll.search import dates, indexing
-from backscroll.search.indexing import PARTLY, STATED
+from backscroll.search.indexing import PARTLY, SPEAKER, STATED
 from backscroll.search.scope import Scope
 from backscroll.search.texts import indexed_text
 from backscroll.store import index
@@ -34,7 +34,13 @@ _BEST_SHARE, _COVERED_SHARE = 0.2, 0.12
 _RARITY_POWER = 0.8  # Under 1, several words count for more against one rare word.
 # An entry with few terms says little, and one with very many holds a query's terms by chance.
 _SHORT, _LONG, _LENGTH_POWER = 30, 60, 0.15
-_MEANING_WEIGHT, _NEAREST = 0.5, 300
+_MEANING_WEIGHT, _NEAREST = 1.5, 300
+_NEAR_NEIGHBOURS = {
+    0: 1.0,
+    -1: 0.3,
+    1: 0.15,
+}  # How much the closeness in meaning of an entry and its neighbours counts.
+_FOR_SPEAKER = 1.3  # For what was said by someone whom the query names.
 _PERIOD = " period"  # Stands for the date that a query names. No term has a space.
 _AFTERWARDS = 3 * 86_400  # People speak of a day's events for some days afterwards.
 _NUMBER = 2**NUMBER_BITS - 1
@@ -44,6 +50,7 @@ class Ranked(NamedTuple):
     listing: Listing
     number: int
     time: float
+    score: float
     has_all: bool  # Whether it holds every term of the query.
     closeness: float  # In meaning, from 0 for an unrelated text to 1.
 
@@ -62,6 +69,8 @@ class _Found:
         self.postings: defaultdict[str, dict[int, Posting]] = defaultdict(dict)
         self.counts = Counter[str]()
         self.size = 0  # The entries that were searched.
+        self.partly: list[Posting] = []  # Entries of which the index has only some terms.
+        self.spoken: set[int] = set()  # The rows whose speaker the query names.
 
     def add(self, term: str, postings: list[Posting], count: int) -> None:
         self.postings[term].update((each.row, each) for each in postings)
@@ -90,15 +99,15 @@ def rank(
     terms = [field + term for term in sorted(query_terms(query), key=lambda term: (-len(term), term))[:_MOST_TERMS]]
     named = None if stated else dates.period_in(query, now or time.time(), scope.timezone)
     period = named and (named[0], named[1] + _AFTERWARDS)
-    looked_up = terms if stated else [*terms, PARTLY]
-    _read_unindexed(scope, looked_up, period, found)
+    _read_unindexed(scope, terms, period, found)
     by_key = {each.key: each for each in scope.listings}
     if indexed := [each for each in scope.listings if each.indexed]:
-        _read_index(scope, indexed, looked_up, within, found)
+        _read_index(scope, indexed, terms, within, found)
     if period and indexed:
         dated = index.written_between(scope.store, [each.key for each in indexed], *period, _MOST_POSTINGS)
         found.add(_PERIOD, dated, len(dated))
-    _read_partly_indexed(scope, by_key, terms, found)
+    if not stated:
+        _read_partly_indexed(scope, by_key, terms, found)
     for home in (each for each in scope.listings if scope.is_home(each.name)):
         for number in (number for number in asked_in if scope.home and number <= scope.home.log.stored[1]):
             found.leave_out(row_of(home.key, number))
@@ -116,7 +125,10 @@ def rank(
         nearest = scope.embedder.nearest(scope.store, indexed, query, wait, _NEAREST)
         postings |= {each.row: each for each, _ in nearest}
         closeness = {each.row: close for each, close in nearest}
-        _add_meaning(own, closeness)
+        for row in closeness.keys() | own.keys():
+            near = sum(share * closeness.get(row + distance, 0) for distance, share in _NEAR_NEIGHBOURS.items())
+            own[row] = own.get(row, 0) + _MEANING_WEIGHT * near
+    own |= {row: own[row] * _FOR_SPEAKER for row in found.spoken & own.keys()}
     scores = _with_conversations({row: own[row] for row in own if row >> NUMBER_BITS in by_key}, found, softened)
     rows = [row for row in scores if within[0] <= postings[row].time <= within[1]]
     rows.sort(key=lambda row: (scores[row], postings[row].time, row), reverse=True)
@@ -124,7 +136,12 @@ def rank(
     return Ranking(
         [
             Ranked(
-                by_key[row >> NUMBER_BITS], row & _NUMBER, postings[row].time, row in with_all, closeness.get(row, 0)
+                by_key[row >> NUMBER_BITS],
+                row & _NUMBER,
+                postings[row].time,
+                scores[row],
+                row in with_all,
+                closeness.get(row, 0),
             )
             for row in rows
         ],
@@ -147,6 +164,8 @@ def _read_unindexed(scope: Scope, terms: list[str], period: dates.Period | None,
                     if scope.is_late():
                         break
                     found.size += 1
+                    found.partly += [Posting(row, at, length)] if PARTLY in held else []
+                    found.spoken.update(row for term in terms if SPEAKER + term in held)
                     is_dated = period and held and period[0] <= at < period[1]
                     for term in [*(term for term in terms if term in held), *([_PERIOD] if is_dated else [])]:
                         found.add(term, [Posting(row, at, length)], 1)
@@ -169,20 +188,20 @@ def _read_index(scope: Scope, listings: list[Listing], terms: list[str], within:
         with scope.store.reading() as sql:
             read = functools.partial(full_text.postings, sql, name, rows, within)
             counts = {term: full_text.count(sql, name, rows, term) for term in terms}
-            if counts.pop(PARTLY, 0):
-                found.add(PARTLY, read(_MOST_POSTINGS, [PARTLY]), 0)
             present = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
             rarer = [term for term in present if counts[term] <= _MOST_POSTINGS] or present[:1]
+            found.partly += read(_MOST_POSTINGS, [PARTLY])
+            if present:
+                found.spoken.update(each.row for each in read(_MOST_POSTINGS, [SPEAKER + term for term in present]))
             # These may hold the query word for word, so none is passed over for being old.
-            with_all = read(_MOST_POSTINGS, present) if len(rarer) < len(present) else []
+            with_all = read(_MOST_POSTINGS, *([term] for term in present)) if len(rarer) < len(present) else []
             for term in present:
                 held = read(_MOST_POSTINGS, [term]) if term in rarer else read(_POSTINGS_OF_COMMON, [term], rarer)
                 found.add(term, held + with_all, counts[term])
 
 
 def _read_partly_indexed(scope: Scope, listings: dict[int, Listing], terms: list[str], found: _Found) -> None:
-    del found.counts[PARTLY]
-    partly = (each for row, each in found.postings.pop(PARTLY, {}).items() if row >> NUMBER_BITS in listings)
+    partly = (each for each in found.partly if each.row >> NUMBER_BITS in listings)
     for posting in sorted(partly, key=lambda each: (each.time, each.row))[-_MOST_PARTLY:]:
         listing = listings[posting.row >> NUMBER_BITS]
         lacking = {term for term in terms if posting.row not in found.postings[term]}
@@ -212,13 +231,6 @@ def _by_words(found: _Found, weights: dict[str, float], postings: dict[int, Post
         for row in own.keys() & {row - distance for row in own}:
             scores[row] += _NEIGHBOUR_SHARE * share * own[row + distance]
     return scores
-
-
-def _add_meaning(own: dict[int, float], closeness: dict[int, float]) -> None:
-    """The nearest entry gains a fixed share of the best score by words, and the others in proportion."""
-    best, highest = max(own.values(), default=1), max(closeness.values(), default=1)
-    for row, close in closeness.items():
-        own[row] = own.get(row, 0) + _MEANING_WEIGHT * best * close / highest
 
 
 def _with_conversations(own: dict[int, float], found: _Found, weights: dict[str, float]) -> dict[int, float]:

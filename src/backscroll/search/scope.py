@@ -21,7 +21,7 @@ SECONDS = 10  # What a search on a model's behalf may take.
 
 
 def current_branch(log: Log) -> Branch:
-    return Branch(log, log.head)
+    return Branch(log, log.end)
 
 
 class Scope:

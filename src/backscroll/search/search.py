@@ -16,6 +16,7 @@ from backscroll.search.dates import Period
 from backscroll.search.describe import label
 from backscroll.search.prefilter import Sieve, for_literal, for_regex, may_match
 from backscroll.search.ranking import Ranked, rank
+from backscroll.search.related import with_related_words
 from backscroll.search.scope import Scope
 from backscroll.search.texts import Searched, searched_parts
 from backscroll.store.base import Listing
@@ -147,6 +148,7 @@ def _ranked(scope: Scope, query: Query) -> Page:
     """The entries that hold the query word for word come first."""
     ranking, phrase = rank(scope, jsonio.encodable(query.text), query.period), finders.literal(query.text.strip())
     entries = [each for each in ranking.entries if query.within is None or each.number in query.within]
+    entries = with_related_words(scope, query.text, entries, ranking.weights)
     wanted, found, unseen = query.offset + query.limit, dict[Ranked, Hit](), set[Ranked]()
 
     def best_in(ranked: Ranked, *, is_exact: bool) -> Hit | None:

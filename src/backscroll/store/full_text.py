@@ -83,18 +83,10 @@ class FullText(ABC):
             sql.executemany(f"DELETE FROM {table} WHERE id BETWEEN ? AND ?", list(map(rows_of, keys)))
 
     def postings(
-        self,
-        sql: Sql,
-        scope: str,
-        rows: tuple[int, int],
-        period: tuple[float, float],
-        limit: int,
-        all_of: Collection[str],
-        any_of: Collection[str] = (),
+        self, sql: Sql, scope: str, rows: tuple[int, int], period: tuple[float, float], limit: int, *of: Collection[str]
     ) -> list[Posting]:
-        """The last entries of a period that hold all of some terms, and one of some others if those are given."""
-        expression = _coded(scope, all_of, self._and)
-        expression += f"{self._and}({_coded(scope, any_of, self._or)})" if any_of else ""
+        """The last entries of a period that hold a term of each of the groups."""
+        expression = self._and.join(f"({_coded(scope, terms, self._or)})" for terms in of)
         query = f"SELECT e.id, e.time, e.length {self._matching} AND e.time BETWEEN ? AND ?"
         found = sql.execute(f"{query} ORDER BY {self._row} DESC LIMIT ?", (expression, *rows, *period, limit))
         return list(map(Posting._make, found.fetchall()))
