@@ -14,7 +14,7 @@ from backscroll.core.layout import needs_repair
 from backscroll.core.refused import SHRINK, Refused, without_blamed
 from backscroll.core.rungs.offload import offload
 from backscroll.core.thinking import drop_stale_thinking, strip_thinking
-from backscroll.core.tools.loading import changes_front, with_tools_loaded, with_tools_unloaded
+from backscroll.core.tool_loading import changes_front, with_tools_loaded, with_tools_unloaded
 from backscroll.core.trial import trial
 from backscroll.core.view import Pinned
 from backscroll.errors import CannotFitError

@@ -1,1 +1,1 @@
-"""Our own tools, how they are told from a caller's, and which of a caller's tools a request sends."""
+"""Our own tools, how they are told from a caller's, and the catalogue of those that the model can load."""

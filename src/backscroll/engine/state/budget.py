@@ -9,8 +9,8 @@ from backscroll import jsonio
 from backscroll.core.draft import Limits
 from backscroll.core.policy import Policy, for_unknown_window
 from backscroll.core.thresholds import below_price_step
+from backscroll.core.tool_loading import catalogue_in_use
 from backscroll.core.tools.catalogue import Catalogue, Definition, may_leave_out
-from backscroll.core.tools.loading import catalogue_in_use
 from backscroll.core.tools.ours import OwnTools
 from backscroll.core.tools.specs import TOOL_SEARCH
 from backscroll.core.ways_back import WaysBack

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from backscroll.core.charter.profile import with_profile
 from backscroll.core.decide import Decision, NeedsOlderHistory, NeedsSummary, Situation, decide, decide_unrecorded
 from backscroll.core.draft import Draft, Limits
-from backscroll.core.tools.loading import with_offered_tools
+from backscroll.core.tool_loading import with_offered_tools
 from backscroll.core.view import Pinned, View
 from backscroll.engine.options import Hints
 from backscroll.engine.state.budget import scaled
