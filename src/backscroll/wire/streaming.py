@@ -9,19 +9,18 @@ from backscroll.jsonio import Json
 from backscroll.wire.blocks import as_blocks, field_of
 
 
-class Assembly(ABC):
+class Assembly:
     """Builds, from a stream's events, the response that the same request would have had without streaming."""
 
     is_whole = False  # Whether the event that says why the model stopped has come.
     reason: str | None = None  # What that event said.
 
-    @abstractmethod
     def add(self, event: Json) -> None:
         """It must not change the event."""
 
-    @abstractmethod
     def response(self) -> Json:
         """The response so far."""
+        return {}
 
 
 class CallFilter(ABC):

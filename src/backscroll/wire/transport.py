@@ -82,8 +82,8 @@ class Transport(ABC):
         return ServerSentEvents() if is_stream else None
 
     def assembly(self) -> Assembly:
-        """What adds a stream's events up to a response."""
-        raise NotImplementedError(f"streams in the {self.name} format cannot be read")
+        """What adds a stream's events up to a response. Without one, a streamed reply is not stored."""
+        return Assembly()
 
     def call_filter(self, hidden: Container[str]) -> CallFilter:
         """What takes the calls to some tools out of a stream."""
