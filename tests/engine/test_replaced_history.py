@@ -40,6 +40,16 @@ def test_a_new_history_inherits_only_on_evidence_of_a_compaction(open_chat, even
     assert bool(events.of("history.unrelated")) != inherits
 
 
+@pytest.mark.parametrize(("call_id", "inherits"), [("call_x7Kq2ZpT9vLm4RsB", True), ("functions.read_file:0", False)])
+def test_a_kept_call_is_known_by_its_id_only_if_that_is_random(open_chat, call_id, inherits):
+    agent, (turn,) = Agent(open_chat(), task="My PIN is 4417.").work(), h.calls("chat", (call_id, "read_file", {}))
+    agent.provider.script = lambda _: [turn]
+    agent.send()
+    agent.items = [h.user("What did we do?"), turn | {"content": "A summary."}, *h.results("chat", (call_id, "ok"))]
+    agent.send()
+    assert ("4417" in agent.text) == inherits
+
+
 def test_a_request_cannot_replace_a_held_history(open_chat):
     chat, held = open_chat(), said("One?", "1", "Two?", STOCK * 4)
     chat.add(*held)

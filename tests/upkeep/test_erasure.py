@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from backscroll import Conversation, InvalidRequestError, NotFoundError, Policy, Store, StoreError
+from backscroll import Conversation, InvalidRequestError, NotFoundError, Policy, Store, StoreError, wrap
 from backscroll.engine import Engine, Hints, finish_summaries
 from backscroll.log.stand_ins import without_anything
 from backscroll.store import rewriting
@@ -14,6 +14,7 @@ from backscroll.wire import WIRES
 from kit import histories as h
 from kit import other_formats, rules
 from kit.histories import Agent
+from kit.server import Server
 from kit.stores import cli, everything_in, names, query
 
 SECRET = "4471-ZEBRA"
@@ -45,6 +46,13 @@ def forget(store, ref, **owner):
 def delete(store, ref):
     with Store(store) as opened:
         opened.delete(ref.partition(":")[0])
+
+
+def refs_of(store, text=SECRET):
+    with Store(store) as opened:
+        return sorted(
+            {f"{hit.conversation}:{hit.ref.partition('.')[0]}" for hit in opened.search(text, mode="literal")}
+        )
 
 
 def assert_gone(store, text=SECRET):
@@ -86,14 +94,13 @@ def test_a_compacted_conversation_carries_on_without_the_message(wire, store, op
     agent.chat.pin("Ship on Friday.")
     text = {"type": "input_text" if wire == "responses" else "text", "text": TOLD}
     agent.hear([text, h.image(wire, picture)])
-    told = len(agent.items)
     agent.work(1, f"PIN_{SECRET}\n" + "fine\n" * 9_000, thinking=True)
-    printed = len(agent.items)
     agent.work(14, thinking=True).send()
     assert SECRET in agent.text
     assert any(SECRET in path.read_text() for path in Path("steps").rglob("*.*"))
 
-    cli("rm", f"test:m{told}", f"test:m{printed}", "--store", store)
+    first, second = refs_of(store)
+    cli("rm", first, second, "--store", store)
     for _ in range(2):  # The client still has both messages, and sends them again.
         assert_gone(store)
         assert picture[200:260] not in everything_in(store)
@@ -101,13 +108,13 @@ def test_a_compacted_conversation_carries_on_without_the_message(wire, store, op
         agent.work(2, thinking=True)
         assert SECRET not in agent.text
         assert all(words in agent.text for words in ("Refactor the billing module.", "Ship on Friday."))
-    assert agent.chat.run_tool("history_read", {"ref": f"m{told}"}).endswith("[erased]")
+    assert agent.chat.run_tool("history_read", {"ref": first.partition(":")[2]}).endswith("[erased]")
 
 
 def test_a_client_that_sends_the_message_again_does_not_bring_it_back(wire, store, open_chat):
     agent = Agent(open_chat(), wire).hear(TOLD).work(2, thinking=True)
     agent.send()
-    forget(store, "test:m3")
+    forget(store, *refs_of(store))
     agent.work(1, thinking=True).send()
     assert (SECRET in agent.text, "[erased]" in agent.text) == (False, True)
     entries = query(store, "SELECT COUNT(*) FROM backscroll_records WHERE kind = 'entry'")
@@ -185,6 +192,27 @@ def test_a_summary_that_was_being_written_is_not_stored(store, open_chat):
     forget(store, "test:m1")
     forgotten.set()
     finish_summaries(agent.chat)
+    assert_gone(store)
+
+
+@pytest.mark.slow
+def test_a_look_up_that_was_under_way_does_not_bring_the_text_back(store, open_chat):
+    import openai
+
+    say(store, "first", TOLD)
+    turns = [h.calls("chat", ("call_1", "history_read", {"ref": "first:m1"}))]
+
+    def script(body):
+        if SECRET in str(body):
+            delete(store, "first")
+        return turns.pop() if turns else None
+
+    with Server(script=script) as server, openai.OpenAI(base_url=server.url + "/v1", api_key="none") as client:
+        completions = wrap(client, open_chat(owner="ann"), recall=True).chat.completions
+        for messages in ([h.user("Hello.")], [h.user("Hello."), h.reply("chat", "ok"), h.user("Thanks.")]):
+            completions.create(model="gpt-4o", messages=messages, max_tokens=100)
+    assert names(store) == ["test"]
+    assert "[erased]" in server.providers["chat"].last_text
     assert_gone(store)
 
 

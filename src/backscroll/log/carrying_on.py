@@ -4,16 +4,19 @@ The first takes over the old history's pins, state, charter and recall. The seco
 such as "Summary:" and the mere presence of a model's turn count for nothing.
 """
 
+import re
 from collections.abc import Sequence
 
 from backscroll.core.charter.voices import own_words, spans_of
 from backscroll.core.entries import Entry
+from backscroll.core.rounds import rounds_of
 from backscroll.log.log import Log
 from backscroll.log.matching import Match
 
 _NEWEST_ENTRIES = 8
 _LINES, _SHORTEST_LINE = 20, 20  # Of each old entry, only the longest lines are looked for.
 _ENOUGH_CHARS = 60
+_RUNS, _RUNS_IN_RANDOM_ID = re.compile("[a-z]+|[A-Z]+|[0-9]+"), 8
 # A model gives the same stock answer to many people, so its words count for less where they stand as its own turn.
 _STOCK_ANSWER = 0.25
 
@@ -22,21 +25,31 @@ def carries_on(match: Match, log: Log) -> bool:
     """Whether the part of a request that the log lacks shows that the client compacted the stored history.
 
     The evidence is a provider's or an agent program's own mark of a compaction, or that it repeats what only the holder
-    of the old history could have: one of its last calls with the result, or some of the last things that were said.
+    of the old history could have: one of its last calls, or some of the last things that were said.
     """
     request, indexes = match.request, range(match.index, len(match.request.items))
     new = [request.wire.parse(request.item(index), request.where(index)) for index in indexes]
     if any(each.has("checkpoint") or any(span.voice == "summary" for span in spans_of(each)) for each in new):
         return True
-    tree, digests = log.tree, set(map(match.identify, indexes))
+    tree = log.tree
     # These include the model's answer to a request for a summary, which is on no client's branch.
     newest = {*tree.path(log.head)[-_NEWEST_ENTRIES:], *range(log.head + 1, log.stored[1] + 1)[-_NEWEST_ENTRIES:]}
     # What opens a history is often the same for everyone.
-    old = [number for number in sorted(newest) if number > match.tip and tree.has_model_turn(number)]
-    results = (number for number in old if tree.role(number) == "tool")
-    if any({tree.digest(number), tree.digest(tree.parents[number])} <= digests for number in results):
-        return True
-    return _repeated_chars(list(log.entries(old)), new) >= _ENOUGH_CHARS
+    old = list(log.entries([number for number in sorted(newest) if number > match.tip and tree.has_model_turn(number)]))
+    return not _marks_of_calls(old).isdisjoint(_marks_of_calls(new)) or _repeated_chars(old, new) >= _ENOUGH_CHARS
+
+
+def _marks_of_calls(entries: Sequence[Entry]) -> set[object]:
+    """What each call is known by. Whole items would not do, since a client may merge its summary into one."""
+    marks: set[object] = set()
+    for each in rounds_of(entries).exchanges:
+        call_id = each.last.part.call_id or ""
+        # Most providers' ids are random, but local servers count from the same start for everyone.
+        if len(_RUNS.findall(call_id)) >= _RUNS_IN_RANDOM_ID:
+            marks.add(call_id)
+        elif each.call and each.result:
+            marks.add((call_id, each.name, "".join(each.input.split()), each.result.part.text))
+    return marks
 
 
 def _repeated_chars(old: Sequence[Entry], new: Sequence[Entry]) -> float:
