@@ -53,7 +53,7 @@ class Branch:
         return next((anchor for anchor in anchors if self.holds(anchor)), 0)
 
     def holds(self, number: int) -> bool:
-        return number in self.members if self.log.tree.forks else 0 < number <= self.tip
+        return 0 < number <= self.tip if self.log.tree.is_line else number in self.members
 
     def summaries(self) -> list[Summary]:
         return self.log.summaries(self.summary_numbers[-_RECENT_SUMMARIES:])
