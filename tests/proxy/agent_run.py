@@ -6,6 +6,7 @@ test_agents.py starts it in a network namespace of its own:  python -m proxy.age
 import itertools
 import json
 import re
+import secrets
 import shlex
 import socket
 import subprocess
@@ -87,7 +88,7 @@ class Model:
         return self._call("bash", {"command": command} | ({"description": "Read"} if self.agent == "opencode" else {}))
 
     def _call(self, name, arguments):
-        return histories.calls(self.wire, (f"call_{len(self.steps)}", name, arguments))
+        return histories.calls(self.wire, (f"call_{secrets.token_hex(12)}", name, arguments))
 
     def _say(self, text):
         return [histories.reply(self.wire, text)]
@@ -100,7 +101,9 @@ def run(agent, program, folder, mode, way):
     home.mkdir()
     work.mkdir()
     for number in range(1, _FILES):
-        halves = [histories.filler(4_500, number), histories.filler(4_500, -number - _FILES)]
+        # Gemini CLI itself cuts each old result to its first 2 KB, so there a fact must stand within those.
+        before = 1_000 if agent == "gemini" else 4_500
+        halves = [histories.filler(before, number), histories.filler(9_000 - before, -number - _FILES)]
         (work / f"log_{number}.txt").write_text(
             (f"\n{CUE} {FACTS[number]}\n" if number in FACTS else "\n").join(halves)
         )

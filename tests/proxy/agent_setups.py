@@ -99,12 +99,16 @@ def claude(place):
 def gemini(place):
     settings = {
         "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+        "model": {"disableLoopDetection": True},  # It asks the model, which has no script for that.
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
     }
     (folder := place.home / ".gemini").mkdir()
     (folder / "settings.json").write_text(json.dumps(settings))
-    return ["--model", "gemini-2.5-flash", "--prompt", place.task], {"GEMINI_API_KEY": KEY}
+    return ["--model", "gemini-2.5-flash", "--prompt", place.task], {
+        "GEMINI_API_KEY": KEY,
+        "GEMINI_CLI_CUSTOM_HEADERS": "x-backscroll-conversation:task-1",
+    }
 
 
 # With the format that the scripted model reads and writes. The mock of Gemini gives it Chat Completions.

@@ -197,13 +197,13 @@ def test_rules_and_references_outlive_the_clients_own_compaction(serve, provider
         summary = "Billing is half done: invoices have moved to the new tables, and refunds are next."
         seen.script = lambda _: [reply(wire, summary)]
         agent.send([*agent.items, user(SUMMARISE)], **summary_call)
-        agent.items, seen.script = [user(f"Another model wrote: {summary}"), *agent.items[-2:]], None
+        agent.items, seen.script = [user(f"Another model wrote: {summary}")], None
     agent.work(2)
     assert agent.name == "s"
     assert RULE in seen.last_text
     assert SUMMARISE not in seen.last_text
     with Conversation("s", store=store) as chat:
-        assert "8472" in chat.run_tool("history_read", {"ref": "m3"})
+        assert "8472" in chat.run_tool("history_read", {"ref": "m1-m4"})
         assert ("5521" in chat.run_tool("history_search", {"query": "newest fact"})) == (summary_call is not None)
 
 
