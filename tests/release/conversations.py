@@ -225,7 +225,7 @@ def owned(store):
             chat.add(h.user(words))
             chat.call(lambda _: "Noted.", {"model": "gpt-4o"})
             if name == "told" and hasattr(backscroll.Store, "profile"):
-                chat.run_tool("memory_keep", {"topic": "locker", "quote": TOLD})
+                chat.run_tool("memory_keep", {"topic": "locker", "quote": "4471-ZEBRA"})
     turns = [h.calls("chat", ("call_1", "history_read", {"ref": "told:m1"}))]
     with (
         Server(script=lambda _: turns.pop() if turns else None) as server,
