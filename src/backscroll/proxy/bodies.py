@@ -21,7 +21,7 @@ from backscroll.wire.request import MAX_ITEMS
 
 _REMEMBERED_BYTES = 64 * 2**20
 _REMEMBERED_HISTORIES = 128
-_OPENING_ITEMS = 4
+_OPENING_ITEMS, _NEWEST_ITEMS = 4, 8
 _PUNCTUATION = re.compile(r"[ \t\n\r]*([\[\]{},:]?)[ \t\n\r]*")
 
 
@@ -43,12 +43,13 @@ class _Reader:
     def __init__(self, data: bytes) -> None:
         # One character for each byte, so that comparing text is comparing memory.
         self.text, self.at = data.removeprefix(codecs.BOM_UTF8).decode("latin-1"), 0
+        self.gap = ""  # The last mark that was taken, with the space around it.
 
     def takes(self, mark: str) -> bool:
         found = _PUNCTUATION.match(self.text, self.at)
         if not found or found[1] != mark:
             return False
-        self.at = found.end()
+        self.at, self.gap = found.end(), found[0]
         return True
 
     def expect(self, mark: str) -> None:
@@ -151,6 +152,13 @@ class Bodies:
                 with self._lock:
                     remembered = self._histories.get(_key(scope, history))
                 last = remembered.history if remembered else last
+                # Usually all is as it was, but for the newest items, on which a client moves its cache markers.
+                same = last.sources[index:-_NEWEST_ITEMS]
+                if (run := reader.gap.join(same)).endswith("}") and reader.text.startswith(run, reader.at):
+                    sources += same
+                    items += last.items[index : index + len(same)]
+                    reader.at += len(run)
+                    continue
             # An object ends itself, so the same bytes at the start are the same item.
             known = index < len(last.items) and type(last.items[index]) is dict
             if known and reader.text.startswith(source := last.sources[index], reader.at):
