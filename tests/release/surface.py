@@ -149,14 +149,15 @@ def commands(store):
 
 
 @contextlib.contextmanager
-def _serving(*arguments):
+def _serving(*arguments, token=""):
     """A client for a command that listens on a free loopback port."""
     line = [sys.executable, "-m", "backscroll", *map(str, arguments), "--port", "0"]
-    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    environment = os.environ | {"PYTHONUNBUFFERED": "1"} | ({"BACKSCROLL_TOKEN": token} if token else {})
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=environment) as process:
         try:
             url = next(word for word in process.stdout.readline().split() if word.startswith("http://"))
-            with httpx2.Client(base_url=url, trust_env=False, timeout=60) as client:
+            headers = {"authorization": f"Bearer {token}"} if token else {}
+            with httpx2.Client(base_url=url.partition("?")[0], headers=headers, trust_env=False, timeout=60) as client:
                 yield client
         finally:
             process.kill()
@@ -172,16 +173,12 @@ def _answer(label, response):
 
 
 def dashboard(store):
-    views = ["conversation?", "step?step=18&", "reference?ref=m2&offset=0&", "search?q=E4012&mode=literal&"]
-    paths = ["/", "/metrics", "/api/overview?limit=50", "/api/step?id=nobody&step=1"]
-    with _serving("ui", "--store", store) as client:
-        for path in (*paths, *(f"/api/{view}id={NAME}" for view in views)):
+    with _serving("ui", "--store", store, token="a-token-for-this-test") as client:
+        for path in ("/", "/metrics"):
             yield from _answer(path, client.get(path))
-        yield f"/api/request has {sorted(client.get(f'/api/request?id={NAME}&step=1').json())}"
-        for path in ("/api/changes", f"/events?conversation={NAME}"):
-            with client.stream("GET", path) as stream:
-                data = next(line for line in stream.iter_lines() if line.startswith("data:"))
-                yield from shape(f"{path}: ", json.loads(data[5:]))
+        with client.stream("GET", path := f"/events?conversation={NAME}") as stream:
+            data = next(line for line in stream.iter_lines() if line.startswith("data:"))
+            yield from shape(f"{path}: ", json.loads(data[5:]))
 
 
 class _Upstream(BaseHTTPRequestHandler):
