@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import os
 import subprocess
 from importlib.metadata import version
@@ -38,7 +39,7 @@ def test_the_demo_outgrows_its_window_and_takes_only_the_store_from_the_settings
     assert result["history_tokens"] > 5 * result["window"] > 5 * result["largest_request"]
     assert result["scripted"] is result["fact_recovered"] is result["rule_kept"] is True
     assert result["fact_recalled_unasked"] is True
-    assert any("model: I found that" in line for line in result["story"])
+    assert any("wait for approval" in line for line in result["story"])
     assert common.names("mine.db") == [result["id"]]
     assert not server.headers
     assert not Path("steps").exists()
@@ -80,6 +81,14 @@ def test_fit_then_ls_show_and_search(store, tmp_path):
 def test_a_bad_file_is_named(given, cause, pipe_in):
     pipe_in(given)
     assert f"standard input is {cause}" in run("fit", "-", code=1)
+
+
+def test_reading_says_when_it_upgrades_a_store_and_an_empty_owner_is_not_everyone(store, command, caplog):
+    Path(store).write_bytes(lzma.decompress((Path(__file__).parents[1] / "release/0.2.0/store.db.xz").read_bytes()))
+    assert json.loads(command("ls", "--json"))
+    assert "was upgraded from format 2" in caplog.text
+    for line in (["ls"], ["search", "e"]):
+        assert "the owner is empty" in command(*line, "--owner", "", code=1)
 
 
 def test_reading_does_not_create_a_store(tmp_path):

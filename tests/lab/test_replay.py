@@ -25,7 +25,7 @@ def test_the_bill_is_what_a_prefix_cache_would_charge():
     result = replay(read_file(Path("run.json")), None, Setup(counter=len, model="claude-sonnet-4-5"))
     assert result.sizes == [100, 200]
     assert result.bill == pytest.approx(100 * 1.25 + 100 * 0.1 + 100 * 1.25)
-    assert result.dollars == pytest.approx(result.bill * 3 / 1e6)
+    assert result.account.cost.dollars == pytest.approx((result.bill * 3 + (50 + 5) * 15) / 1e6)
 
 
 @pytest.mark.slow
@@ -55,7 +55,7 @@ def test_a_recent_name_is_no_miss(run, recording):
 
 def test_the_report_has_money_a_chart_and_harmless_names(run, recording):
     result = run("replay", recording(name="a\x1b[31m[bold].json", model="gpt-4o"), *SMALL)
-    assert re.search(r"^default +[\d,]+ +\d+% +\$0\.\d+ +[\d.]+% \(\d+/25\)", result.out, re.MULTILINE)
+    assert re.search(r"^default +[\d,]+ +\$0\.\d+ +-?\$0\.\d+ \(-?\d+%\) +[\d.]+% \(\d+/25\)", result.out, re.MULTILINE)
     assert re.search(r"^none +▁.*█$", result.out, re.MULTILINE)
     assert "a\\x1b[31m[bold].json: request body, gpt-4o, 41 steps, window 8,000" in result.out
     assert not result.err
@@ -102,7 +102,8 @@ def test_a_stored_conversation_and_its_export_replay_alike(run, open_chat, store
     stored = run("replay", "--id", "job", "--from", store, *SMALL, "--json").json
     Path("job.json").write_text(run("export", "job", "--store", store).out)
     exported = run("replay", "job.json", *SMALL, "--json").json
-    assert [(each["inputs"][0]["steps"], each["inputs"][0]["wire"]) for each in (stored, exported)] == [(6, wire)] * 2
+    assert [each["inputs"][0]["wire"] for each in (stored, exported)] == [wire] * 2
+    assert stored["inputs"][0]["steps"] == 7 >= exported["inputs"][0]["steps"] >= 6
     assert run("ls", "--store", store, "--json").json == before
 
 

@@ -170,7 +170,7 @@ def test_an_accepted_edit_proves_that_the_old_text_was_known(open_chat, events, 
 
 
 def test_a_repeat_after_a_preview_names_the_offload_setting(open_chat, events):
-    Agent(open_chat()).work(2, h.filler(40_000), CONFIG).send()
+    Agent(open_chat()).work(2, h.filler(90_000), CONFIG).send()
     assert [event["setting"] for event in events.of("alert")] == ["policy.offload_results_over"]
 
 

@@ -31,7 +31,7 @@ def places(command, text, step):
 def test_every_answer_agrees_with_the_requests_that_were_sent(open_chat, wire, command):
     summary = "The agent read several source files about the cache and the workers, and noted code SUM-1."
     agent = Agent(open_chat(summarizer=lambda _: summary, policy=Policy(summary="wait")), wire)
-    agent.work(1, f"HEAD-1\n{h.filler(20_000, 1)} MID-2 {h.filler(20_000, 2)}").work(1, "error: DISK-3 is full")
+    agent.work(1, f"HEAD-1\n{h.filler(45_000, 1)} MID-2 {h.filler(45_000, 2)}").work(1, "error: DISK-3 is full")
     agent.chat.pin("Keep PIN-4.")
     agent.hear("Remember USER-5.").work(1, h.filler(900) + " PLAIN-6 " + h.filler(900)).work(28, thinking=True)
     agent.chat.unpin("Keep PIN-4.")
@@ -53,7 +53,7 @@ def test_every_answer_agrees_with_the_requests_that_were_sent(open_chat, wire, c
 
 
 def test_text_beyond_a_preview_was_not_sent_until_the_model_read_it(open_chat, command):
-    agent = Agent(open_chat()).work(1, f"{h.filler(20_000, 1)}\ntoken RB-77\n{h.filler(20_000, 2)}").work(1)
+    agent = Agent(open_chat()).work(1, f"{h.filler(45_000, 1)}\ntoken RB-77\n{h.filler(45_000, 2)}").work(1)
     agent.work(1, agent.chat.run_tool("history_search", {"query": "token RB"}), name="history_search").work(1)
     assert reasons(command, "rb-77", 1) == [("not_yet", None), ("sent_later", 4)]
     assert reasons(command, "rb-77", 3)[0] == ("preview", 2)

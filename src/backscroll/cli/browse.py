@@ -27,9 +27,7 @@ from backscroll.reports.listing import describe, listings_of, open_branch
 from backscroll.reports.prices import Cost
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import Timeline
-from backscroll.reports.trail.finding import find_in_step
-from backscroll.reports.trail.phrase import Phrase
-from backscroll.reports.trail.trail import Trail
+from backscroll.reports.trail.finding import find_in_all, find_in_step
 from backscroll.search import describe as parts
 from backscroll.search.search import Query
 from backscroll.upkeep.verify import each_sound, naming_damage
@@ -98,8 +96,7 @@ def _about_steps(log: Log, step: int | None, find: str | None) -> tuple[Json, It
     timeline.take(log.records())
     log.refresh()
     if step is None:
-        spans = Trail(log, timeline.steps, Phrase(find or "")).spans()
-        return {"text": find, "sent": any(span["sent"] for span in spans), "steps": spans}, trail_lines(spans)
+        return (found := find_in_all(log, timeline.steps, find or "")), trail_lines(found)
     if find is None:
         return (inspected := inspect_step(log, stats_at(timeline, step))), step_lines(inspected)
     return (found := find_in_step(log, timeline.steps, stats_at(timeline, step), find)), found_lines(found)

@@ -19,7 +19,7 @@ FilesArgument = Annotated[
     list[Path] | None,
     typer.Argument(
         metavar="FILE...",
-        help="Request bodies, message lists, Claude Code logs, Codex rollouts or LangGraph state; - is standard input.",
+        help="Request bodies, message lists, agents' logs or OpenTelemetry spans; - is standard input.",
     ),
 ]
 IdsOption = Annotated[list[str] | None, typer.Option("--id", help="Read this stored conversation. Repeatable.")]
@@ -74,7 +74,3 @@ def progress(label: str, total: int) -> Iterator[Callable[[], None]]:
     with Progress(console=console, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
         yield lambda: bar.advance(task)
-
-
-def money(dollars: float | None) -> str:
-    return "unknown" if dollars is None else f"${dollars:,.{2 if dollars >= 1 else 4}f}"

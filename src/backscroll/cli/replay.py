@@ -8,6 +8,7 @@ import typer
 from backscroll.cli import measuring
 from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
 from backscroll.lab import charts
+from backscroll.reports.bill import counted
 
 if TYPE_CHECKING:
     from backscroll.lab.replay import Result
@@ -35,7 +36,7 @@ def replay(
     setup = lab.Setup(window, model, counter, store, lab.configured_summarizer() if summarize else None)
     transcripts = measuring.read_transcripts(files, names, source or store)
     inputs = measuring.introduce(transcripts, setup, quietly=as_json)
-    with measuring.progress("Replaying", len(compared) * sum(each["steps"] for each in inputs)) as advance:
+    with measuring.progress("Replaying", (len(compared) - 1) * sum(each["steps"] for each in inputs)) as advance:
         results = {name: lab.replay(transcripts, policy, setup, advance) for name, policy in compared.items()}
     if as_json:
         rows = [{"policy": name, **r.figures(), "stored": r.stored, "tokens": r.sizes} for name, r in results.items()]
@@ -52,13 +53,12 @@ def replay(
 
 def _say_results(results: "dict[str, Result]") -> None:
     say()
-    whole = results["none"].bill
     rows = (
         [
             name,
             round(result.bill_per_step),
-            f"{result.bill / whole:.0%}",
-            measuring.money(result.dollars),
+            result.account.cost,
+            "" if name == "none" else f"{result.account.saving} ({result.account.saved_share or 0:z.0%})",
             f"{result.miss_rate:.1%} ({result.missed_steps:,}/{result.needy_steps:,})",
             result.compactions,
             result.cache_breaks,
@@ -66,7 +66,7 @@ def _say_results(results: "dict[str, Result]") -> None:
         ]
         for name, result in results.items()
     )
-    say_table(["policy", "bill/step", "of none", "cost", "misses", "compactions", "cache breaks", "too long"], rows)
+    say_table(["policy", "bill/step", "cost", "saving", "misses", "compactions", "cache breaks", "too long"], rows)
 
 
 def _say_chart(results: "dict[str, Result]", window: int) -> None:
@@ -75,7 +75,12 @@ def _say_chart(results: "dict[str, Result]", window: int) -> None:
     say(f"\nRequest size, step by step ({levels[-1]} is {top:,} tokens or more):")
     for name, result in results.items():
         say(f"{name:<{max(map(len, results))}}  {charts.sparkline(result.sizes, top, _CHART_WIDTH, levels)}")
-    say("\nThe bill is input tokens after caching. A miss is a call that needed a name or a line that had left.")
+    say("\nThe bill is input tokens after caching, and the cost adds the replies.")
+    say("A miss is a call that needed a name or a line that had left.")
+    if (whole := results["none"].account).cost.dollars is None:
+        say("Costs are in plain input tokens, since no price is known. For dollars, give --model.")
+    elif whole.unpriced:
+        say(f"Costs leave out {counted(whole.unpriced, 'run')} with no known price.")
 
 
 COMMANDS = {"replay": replay}

@@ -1,11 +1,12 @@
 """One step as text, for `backscroll show --step` and `--find`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from backscroll.core.text import one_line
 from backscroll.jsonio import Json
 
 _ORIGINAL_CHARS = 2_000
+_SHADOW = "In a shadow run the model saw the whole history. This is what Backscroll would have sent."
 
 
 def step_lines(step: Json) -> Iterator[str]:
@@ -19,7 +20,7 @@ def step_lines(step: Json) -> Iterator[str]:
     if tokens := step["within"]["recalled"]:
         yield f"Recalled passages take {tokens:,} tokens, {tokens / status['budget']:.0%} of the budget."
     if step["shadow"]:
-        yield "A shadow run: this request was only worked out, and the caller's own was sent."
+        yield _SHADOW
     if step["refused"]:
         yield "The provider refused this request."
     if step["hidden_tools"]:
@@ -53,13 +54,15 @@ def found_lines(found: Json) -> Iterator[str]:
         yield _quoted(each["excerpt"], "|")
     yield from (each["message"] for each in found["why_not"])
     yield ""
-    yield from trail_lines(found["steps"])
+    yield from trail_lines(found)
 
 
-def trail_lines(spans: Sequence[Json]) -> Iterator[str]:
-    if not spans:
+def trail_lines(found: Json) -> Iterator[str]:
+    if found["shadow"]:
+        yield _SHADOW
+    if not found["steps"]:
         yield "This conversation has no steps, so nothing was sent to a model."
-    for span in spans:
+    for span in found["steps"]:
         first, last = span["first"], span["last"]
         steps = f"Step {first:,}" if first == last else f"Steps {first:,}-{last:,}"
         state = f"sent in {span['description']}" if span["sent"] else "not sent"

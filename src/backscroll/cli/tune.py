@@ -64,7 +64,7 @@ def _say_trials(trials: "list[Trial]", best: "list[Trial]", chosen: "Trial") -> 
         [
             mark(trial),
             round(trial.result.bill_per_step),
-            measuring.money(trial.result.dollars),
+            trial.result.account.cost,
             f"{trial.result.miss_rate:.1%}",
             trial.result.compactions,
             " ".join(f"{key}={value}" for key, value in trial.changes.items()) or "(current)",

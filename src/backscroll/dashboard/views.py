@@ -19,9 +19,7 @@ from backscroll.reports.inspection import branch_of, inspect_step, stats_at, wit
 from backscroll.reports.listing import listings_of
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import StepStats
-from backscroll.reports.trail.finding import find_in_step
-from backscroll.reports.trail.phrase import Phrase
-from backscroll.reports.trail.trail import Trail
+from backscroll.reports.trail.finding import find_in_all, find_in_step
 from backscroll.search.search import Query
 from backscroll.store import profile
 
@@ -154,7 +152,7 @@ def step(reader: Reader, id: str = "", step: int = 0, find: str = "") -> Json:
 
 
 def trail(reader: Reader, id: str = "", find: str = "") -> Json:
-    return {"id": id, "text": find, "steps": Trail(*_apart(reader, id), Phrase(find)).spans()}
+    return {"id": id} | find_in_all(*_apart(reader, id), find)
 
 
 def _apart(reader: Reader, name: str) -> tuple[Log, list[StepStats]]:
@@ -178,7 +176,8 @@ def reference(reader: Reader, id: str = "", ref: str = "", offset: int = 0, leng
         found = read.original(branch, f"m{number}-m{rest[0] - 1}" if rest else ref)
         steps = (each.number for each in opened.statistics.timeline.steps if each.step.tip >= number)
         arrived = next(steps, None) if number else None
-        abandoned = sorted(set(numbers[:_ENTRIES]) - {0, *Branch(opened.log, opened.log.head).members})
+        current, replies = Branch(opened.log, opened.log.end).members, opened.log.tree.replies
+        abandoned = [each for each in numbers[:_ENTRIES] if each and each not in current and not replies[each]]
     start = min(offset, len(found.text)) // _PAGE_CHARS * _PAGE_CHARS
     return {
         "id": id,

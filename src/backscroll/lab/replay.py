@@ -1,24 +1,32 @@
-"""Sends recorded runs through a policy, one model call at a time, and measures what a provider would get."""
+"""Sends recorded runs through a policy, one model call at a time, and measures what a provider would get.
 
-import math
+A replay is a shadow run over a recording: each request is fitted and stored, the usage of the caller's own request is
+stored beside it, and the costs are then read from the store as those of any other run are.
+"""
+
+import itertools
 import secrets
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
 
 from backscroll.core.policy import Policy
-from backscroll.engine import Options, finish_summaries
+from backscroll.engine import Hints, begin, finish_summaries
 from backscroll.errors import CannotFitError, SettingsError
 from backscroll.jsonio import Json
-from backscroll.lab.fake_provider import FakeProvider
+from backscroll.lab.onlooker import Onlooker
 from backscroll.lab.transcripts.transcript import Transcript
-from backscroll.lab.trial import trial_conversation
-from backscroll.reports.prices import Cost, price
-from backscroll.settings.model import Settings, load_settings
+from backscroll.lab.trial import trial_engine
+from backscroll.reports.account import account_of
+from backscroll.reports.bill import Account
+from backscroll.reports.prices import FREE, TYPICAL, price
+from backscroll.settings.model import load_settings
 from backscroll.summary.writer import Summarizer
 from backscroll.tokens.estimate import counter_from
 from backscroll.tokens.models import default_allowance, input_budget, known_window, window_set_for
+from backscroll.wire.preamble import preamble_tokens
+from backscroll.wire.request import Request
 from backscroll.wire.usage import Usage
 
 _MOST_ALLOWANCE = 0.25
@@ -38,11 +46,10 @@ class Setup:
 
 @dataclass
 class Result:
-    bill: float = 0.0
-    dollars: float | None = 0.0  # None if any price is unknown.
+    bill: float = 0.0  # The cost in plain input tokens, without the replies, which no policy changes.
+    accounts: list[Account] = field(default_factory=list)  # One for each transcript.
     needy_steps: int = 0
     missed_steps: int = 0
-    compactions: int = 0
     cache_breaks: int = 0
     summaries: int = 0
     over_window: int = 0  # Steps that no provider would take. Without management they are billed all the same.
@@ -62,17 +69,27 @@ class Result:
     def miss_rate(self) -> float:
         return self.missed_steps / max(1, self.needy_steps)
 
-    def charge(self, cost: Cost) -> None:
-        total = Cost(self.bill, self.dollars) + cost
-        self.bill, self.dollars = total.tokens, total.dollars
+    @property
+    def account(self) -> Account:
+        return Account.total(self.accounts)
+
+    @property
+    def compactions(self) -> int:
+        return self.account.compactions
+
+    def charge(self, account: Account) -> None:
+        self.accounts.append(account)
+        self.bill += account.cost.tokens - account.output_tokens * TYPICAL.output
 
     def figures(self) -> Json:
         counts = ("needy_steps", "missed_steps", "compactions", "cache_breaks", "summaries", "over_window", "failure")
+        account = self.account.as_json()
         return {
             "steps": self.steps,
             "bill": round(self.bill),
             "bill_per_step": round(self.bill_per_step),
-            "dollars": None if self.dollars is None else round(self.dollars, 4),
+            "dollars": None if account["unpriced"] else account["cost"]["dollars"],
+            **{name: account[name] for name in ("cost", "unmanaged", "saving", "saved_share")},
             "miss_rate": round(self.miss_rate, 4),
             **{name: getattr(self, name) for name in counts},
             "mean_tokens": round(sum(self.sizes) / max(1, self.steps)),
@@ -129,65 +146,72 @@ def replay(
 ) -> Result:
     """The totals over all transcripts. A policy of None is no management."""
     result, setup = Result(), setup or Setup()
-    settings = load_settings({}, setup.settings)[0]
+    setup = replace(setup, counter=setup.counter or load_settings({}, setup.settings)[0].counter)
     for transcript in transcripts:
-        run = _Run(transcript, setup, settings, result, on_step)
-        run.managed(policy) if policy else run.unmanaged()
+        limits = limits_for(transcript, setup)
+        usages = list(_usages(transcript, setup))
+        result.needy_steps += sum(bool(call.needs) for call in transcript.calls)
+        if policy:
+            _replay(transcript, usages, policy, setup, limits, result, on_step)
+            continue
+        cost = sum((price(limits.model, usage) for usage in usages), FREE)
+        result.charge(Account(cost=cost, unmanaged=cost, output_tokens=sum(usage.output for usage in usages)))
+        result.sizes += [usage.input for usage in usages]
+        result.over_window += sum(usage.input > limits.budget for usage in usages)
     return result
 
 
-class _Run:
-    def __init__(
-        self, transcript: Transcript, setup: Setup, settings: Settings, result: Result, on_step: Callable[[], object]
-    ) -> None:
-        self._transcript, self._setup, self._result, self._on_step = transcript, setup, result, on_step
-        self._limits = limits_for(transcript, setup)
-        self._count = counter_from(setup.counter or settings.counter)
+def _usages(transcript: Transcript, setup: Setup) -> Iterator[Usage]:
+    """Each call's with its whole history. Where none was recorded we count, and assume a cache that never expires."""
+    count, before = counter_from(setup.counter), 0
+    for entry in transcript.entries:
+        entry.weigh(count)
+    # System messages that lead the history are counted with it, so this request has none.
+    preamble = sum(preamble_tokens(Request(transcript.wire, transcript.fields, [], []), count))
+    sizes = list(itertools.accumulate((entry.tokens for entry in transcript.entries), initial=preamble))
+    for call in transcript.calls:
+        size = sizes[call.history]
+        cached = min(before, size)
+        yield call.usage or Usage(size, cached, size - cached, sizes[call.history + call.replied] - size)
+        before = size
 
-    def unmanaged(self) -> None:
-        provider = FakeProvider(self._transcript.wire, self._count, math.inf, self._limits.allowance)
-        self._play(provider, provider)
 
-    def managed(self, policy: Policy) -> None:
-        setup, limits, wire = self._setup, self._limits, self._transcript.wire
-        stem = "".join(filter(str.isprintable, PurePath(self._transcript.name).stem))[:60]
-        name = f"replay-{stem}-{policy.preset}-{secrets.token_hex(3)}"
-        given: Any = {"policy": policy, "window": limits.window, "wire": wire.name, "on_event": self._hear}
-        options: Options = given | {"store": setup.store, "summarizer": setup.summarizer, "settings": setup.settings}
-        provider = FakeProvider(wire, self._count, limits.budget, limits.allowance)
-        with trial_conversation(name, options) as chat:
+def _replay(
+    transcript: Transcript,
+    usages: list[Usage],
+    policy: Policy,
+    setup: Setup,
+    limits: ReplayLimits,
+    result: Result,
+    on_step: Callable[[], object],
+) -> None:
+    def hear(event: Json) -> None:
+        result.summaries += event["type"] == "summary.written"
 
-            def send(request: Json) -> None:
-                chat.call(provider, request)
-                # A real model's turn leaves a summary the time to finish. A recorded one takes none.
-                finish_summaries(chat)
-
-            self._play(send, provider)
-        self._result.stored += [name] if setup.store else []
-
-    def _play(self, send: Callable[[Json], object], provider: FakeProvider) -> None:
-        transcript, limits, result, wire = self._transcript, self._limits, self._result, self._transcript.wire
-        fields = wire.with_allowance(transcript.fields | {wire.model_key: limits.model}, limits.allowance)
-        for call in transcript.calls:
+    wire, stem = transcript.wire, "".join(filter(str.isprintable, PurePath(transcript.name).stem))[:60]
+    name, model = f"replay-{stem}-{policy.preset}-{secrets.token_hex(3)}", Onlooker(wire, transcript.fields)
+    fields = wire.with_allowance(transcript.fields | {wire.model_key: limits.model}, limits.allowance)
+    options: Any = {key: getattr(setup, key) for key in ("store", "summarizer", "settings", "counter")}
+    options |= {"policy": policy, "window": limits.window, "wire": wire.name, "on_event": hear}
+    with trial_engine(options) as engine:
+        chat = engine.conversation(name)
+        for call, usage in zip(transcript.calls, usages, strict=True):
             try:
-                send(fields | {wire.key: transcript.items[: call.history]})
+                # As `wrap` and the proxy do by default, it adds the history tools once there is something to look up.
+                request = fields | {wire.key: transcript.items[: call.history]}
+                attempt = begin(chat, request, Hints(recall=None, shadow=True))
             except CannotFitError as error:
                 result.failure = result.failure or f"{transcript.name}: {error}"
-                tokens, missed = 0, bool(call.needs)
+                result.sizes.append(0)
+                result.over_window += 1
+                result.missed_steps += bool(call.needs)
             else:
-                tokens, missed = provider.tokens, not all(map(provider.saw, call.needs))
-                result.charge(price(limits.model, Usage(tokens, provider.cached, tokens - provider.cached)))
-            result.sizes.append(tokens)
-            result.over_window += not 0 < tokens <= limits.budget
-            result.needy_steps += bool(call.needs)
-            result.missed_steps += missed
-            self._on_step()
-        result.cache_breaks += provider.cache_breaks
-
-    def _hear(self, event: Json) -> None:
-        self._result.compactions += event["type"] == "compaction.after"
-        if event["type"] == "summary.written":
-            given, read, written = self._setup.summarizer, event["input_tokens"], event["output_tokens"]
-            model = given["model"] if isinstance(given, dict) else self._limits.model
-            self._result.summaries += 1
-            self._result.charge(price(model, Usage(read, output=written)))
+                model.read(attempt.body)
+                attempt.done(usage)
+                finish_summaries(chat)  # A real model's turn leaves a summary the time to finish.
+                result.sizes.append(attempt.measure.used if attempt.measure else 0)
+                result.missed_steps += not all(map(model.saw, call.needs))
+            on_step()
+        result.charge(account_of(engine.store, [name]))
+    result.cache_breaks += model.cache_breaks
+    result.stored += [name] if setup.store else []

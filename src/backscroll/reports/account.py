@@ -49,9 +49,13 @@ class Statistics:
     def refresh(self, store: Database, listing: Listing) -> "Statistics":
         # Steps that are older than their conversation were copied from one that it left, which paid for them.
         timeline, self._bill.since = self.timeline, max(self._since, listing.created)
+        began = timeline.seq
         while timeline.seq < listing.seq:
             if not (records := store.records(listing.secret, timeline.seq, timeline.seq + _PAGE)):
                 break  # It was deleted meanwhile.
+            if began and any(record.kind == "erasure" for record in records):  # Its events may quote erased text.
+                vars(self).update(vars(Statistics(self._since, detailed=self._detailed)))
+                return self.refresh(store, listing)
             timeline.take(records)
             self._settle()
         return self

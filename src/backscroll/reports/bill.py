@@ -20,7 +20,7 @@ class Account:
 
     steps: int = 0
     compactions: int = 0
-    lookups: int = 0  # Calls to the history tools that Backscroll answered by itself.
+    lookups: int = 0  # Calls to the history tools that were answered unseen by the caller.
     hidden_rounds: int = 0
     estimated_steps: int = 0  # Those for which the provider reported no usage.
     shadow_steps: int = 0
@@ -73,7 +73,7 @@ class Account:
 
     def lines(self) -> list[str]:
         """The account as the commands print it."""
-        counts = ((self.steps, "step"), (self.compactions, "compaction"), (self.lookups, "look-up"))
+        counts = ((self.steps, "step"), (self.compactions, "compaction"), (self.lookups, "hidden look-up"))
         notes = [
             self.hidden_rounds and f"That includes {self.hidden} for {counted(self.hidden_rounds, 'hidden round')}.",
             self.summaries.tokens and f"That includes {self.summaries} for summaries.",
@@ -110,6 +110,7 @@ class Bill:
         self._sent = self._whole = 0  # The sizes of the previous request, with Backscroll and without.
         self._hit = 1.0  # How much of an unchanged prefix the provider last had in its cache.
         self._beyond = 0  # What it had beyond that prefix, such as a system prompt that others share.
+        self._own_tools = 0
         self._unpaid: Json | None = None  # A compaction whose request failed. The retry pays for its cache break.
         self._hidden_at: int | None = None  # The size of the history, if the previous step was a hidden round.
         self._hidden: tuple[tuple[int, int], ...] = ()  # Where each hidden round lies in the history, and its tokens.
@@ -152,7 +153,8 @@ class Bill:
         account.shadow_steps += stats.shadow
         account.input_tokens += stats.usage.input if stats.usage else 0
         account.cached_tokens += stats.usage.cached if stats.usage else 0
-        self._sent, self._hidden_at = sent.input, stats.step.history if stats.hidden_tools else None
+        self._sent, self._own_tools = sent.input, stats.step.own_tools
+        self._hidden_at = stats.step.history if stats.hidden_tools else None
         if stats.hidden_tools:  # Without Backscroll, this request would not have been made.
             account.hidden += spent
             account.hidden_rounds += 1
@@ -166,25 +168,29 @@ class Bill:
     def _usages(self, stats: StepStats, compaction: Json | None) -> tuple[Usage, Usage]:
         """The step's usage with Backscroll and without. If none was reported, our count and a working cache serve."""
         step, extra = stats.step, stats.withheld - self._ours(stats)
-        unchanged = compaction.get("tokens_unchanged", (step.system + step.tools) * stats.scale) if compaction else None
-        reused = min(self._sent, step.used if unchanged is None else round(unchanged))
+        unchanged = None  # If we broke the cached prefix, how much of it is left.
+        if self._sent and step.own_tools != self._own_tools:
+            unchanged = 0
+        elif compaction:
+            unchanged = compaction.get("tokens_unchanged", round((step.system + step.tools) * stats.scale))
+        reused = min(self._sent, step.used if unchanged is None else unchanged)
         usage = stats.usage or Usage(max(1, step.used), reused)
         before = self._whole if stats.shadow else self._sent
         if self._hidden_at is None:  # Without hidden rounds, the cache would be as the first of them found it.
             self._beyond = max(0, usage.cached - before)
             if compaction and compaction["trigger"] == "idle":
                 self._hit = 0.0
-            elif before and (stats.shadow or not compaction):
+            elif before and (stats.shadow or unchanged is None):
                 self._hit = min(1.0, usage.cached / min(before, usage.input))
         if stats.shadow:
-            if not (extra or compaction):
+            if not extra and unchanged is None:
                 return usage, usage
             size = max(1, round(usage.input * step.used / max(1, step.used + extra)))
             shared = self._sent if unchanged is None else reused * size / max(1, step.used)
             return _resized(usage, size, round(shared * self._hit) + self._beyond), usage
         size = max(1, usage.input + extra)
         cached = round(min(self._whole, size) * self._hit) + self._beyond
-        return usage, _resized(usage, size, max(cached, usage.cached) if compaction and extra > 0 else cached)
+        return usage, _resized(usage, size, cached if unchanged is None else max(cached, usage.cached))
 
     def _ours(self, stats: StepStats) -> int:
         """The tokens that the whole history has only because of us: our tools, and the hidden rounds so far."""

@@ -1,11 +1,12 @@
 """One step as it was sent, beside the originals, for the dashboard and the terminal."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from backscroll.core.entries import Entry, PartRef
 from backscroll.core.layout import Inserted, Kept, MissingResult
 from backscroll.core.text import readable
-from backscroll.core.view import View
+from backscroll.core.view import Offer, View
 from backscroll.errors import NotFoundError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch, request_of, sent_at
@@ -13,8 +14,9 @@ from backscroll.log.log import Log
 from backscroll.recall import read
 from backscroll.reports.compactions import explained, removals
 from backscroll.reports.timeline import StepStats, Timeline
-from backscroll.reports.trail.places import as_shown
 from backscroll.wire.base import Rendered, Wire
+from backscroll.wire.request import Request
+from backscroll.wire.tools import as_offered
 
 _WHY = {
     "preview": "It was too large when it arrived, so a preview was sent in its place.",
@@ -47,15 +49,31 @@ def stats_at(timeline: Timeline, number: int) -> StepStats:
 
 
 def every_branch(log: Log) -> Branch:
-    """For a person, who may also read what an edit or a rewind left behind."""
-    branch = Branch(log, len(log.tree))
-    branch.lineage = list(range(1, len(log.tree) + 1))
+    """For a person, who may also read what an edit or a rewind left behind.
+
+    A reply is stored as it arrives. If the caller then sent it back in another spelling, only that one is listed.
+    """
+    tree, branch, needed = log.tree, Branch(log, len(log.tree)), set[int]()
+    for number in range(len(tree), 0, -1):
+        if not (tree.replies[number] and tree.has_children(number)) or number in needed:
+            needed.update((number, tree.parents[number]))
+    branch.lineage = sorted(needed - {0})
     return branch
+
+
+def as_shown(request: Request, offer: Offer | None) -> Request:
+    """With only the tools that the model could read. A provider may get more, and hide them until they are loaded."""
+    if offer is None:
+        return request
+    return replace(
+        request, fields=as_offered(request.wire, request.fields, offer._replace(defers=False, loadings=()), ())
+    )
 
 
 def branch_of(log: Log, ref: str) -> Branch:
     """Where a person reads a reference. Numbers run on across branches, so a range follows that of its last entry."""
-    anywhere = every_branch(log)
+    anywhere = Branch(log, len(log.tree))
+    anywhere.lineage = list(range(1, len(log.tree) + 1))
     return anywhere if ref.strip().lower().startswith("s") else Branch(log, read.numbers_in(anywhere, ref)[-1])
 
 

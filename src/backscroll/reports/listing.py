@@ -10,11 +10,11 @@ from backscroll.store.base import Database, Listing
 
 
 def open_branch(store: Database, name: str) -> Branch:
-    """The branch of the conversation's last request."""
+    """The branch of the conversation's last request, with the reply to it."""
     log = Log(store, name)
     if not name.isprintable() or log.refresh().secret is None:
         raise NotFoundError(f"there is no conversation {one_line(name, 80)!r} in {store.location}")
-    return Branch(log, log.head)
+    return Branch(log, log.end)
 
 
 def checked_owner(owner: str | None) -> str | None:
@@ -38,7 +38,7 @@ def describe(store: Database, listing: Listing) -> Json:
         "id": listing.name,
         "owner": listing.owner,
         "model": step.model if step else None,
-        "entries": log.tree.depths[log.head],
+        "entries": log.tree.depths[log.end],
         "used": step.used if step else 0,
         "budget": step.budget if step else 0,
         "created": listing.created,

@@ -46,7 +46,7 @@ class StepStats:
     @property
     def shadow(self) -> bool:
         """The caller's own request was sent in place of this one, so the usage is of that request."""
-        return bool(getattr(self.usage, "shadow", False))
+        return bool(self.usage and self.usage.shadow)
 
     @property
     def refused(self) -> bool:

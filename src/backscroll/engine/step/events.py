@@ -1,12 +1,14 @@
 """Words the events of one step."""
 
+from itertools import takewhile
+
 from backscroll.core.compaction import Compaction
 from backscroll.core.decide import Decision
 from backscroll.core.draft import Draft
 from backscroll.core.rungs import OFFLOAD
 from backscroll.core.status import status_event
 from backscroll.core.text import PLACEHOLDER, one_line
-from backscroll.engine.state.budget import Budget
+from backscroll.engine.state.window import Budget
 from backscroll.jsonio import Json
 from backscroll.telemetry.events import warning
 
@@ -76,12 +78,23 @@ def _compaction(before: Draft, result: Compaction, reason: str) -> Json | None:
         "layers": [layer for layer, _ in result.rungs],
         "tokens_before": round(before.tokens * scale),
         "tokens_after": round(after.tokens * scale),
+        "tokens_unchanged": round(_unchanged(before, after, changed) * scale),
         "bytes_offloaded": max(0, before.size - after.size),
         "leaving": [entry.ref for entry in result.leaving],
         "shortened": [
             part_ref.ref for entry in after.entries for part_ref in entry.part_refs() if part_ref.key in changed
         ],
     }
+
+
+def _unchanged(before: Draft, after: Draft, changed: set[tuple[int, int]]) -> int:
+    """The tokens at the request's start that a compaction leaves as they were, and a provider's cache still has."""
+    pairs = zip(before.view.front, after.view.front, strict=False)
+    tokens = after.limits.fixed + sum(new.tokens for _, new in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    if (before.view.front, before.view.folded) != (after.view.front, after.view.folded):
+        return tokens
+    first = min(changed, default=(0, 0))[0]
+    return tokens + sum(size for entry, size in zip(after.entries, after.weights, strict=True) if entry.number < first)
 
 
 def _charter_shortened(result: Compaction) -> list[Json]:

@@ -11,13 +11,13 @@ from backscroll.core.policy import Policy
 from backscroll.core.recalled import RECALLED_NOTE
 from backscroll.core.text import one_line
 from backscroll.core.tools.specs import LOOKUPS
-from backscroll.engine import Conversation, Options, configure
+from backscroll.engine import Conversation, Options
 from backscroll.errors import CannotFitError
 from backscroll.jsonio import Json
 from backscroll.lab.evals.model import Model, UnscoredError
 from backscroll.lab.evals.scenarios import SCENARIOS, Verdict
 from backscroll.lab.evals.world import TOOLS, World
-from backscroll.lab.trial import trial_conversation
+from backscroll.lab.trial import trial_engine
 from backscroll.wire.blocks import text_in
 
 TRIGGER_SHARES = (0.10, 0.25)
@@ -51,10 +51,11 @@ def run_episode(model: Model, variant: Variant, name: str, seed: int, window: in
     options: Options = {"policy": policy, "window": window, "wire": model.endpoint.wire, "store": store, "pins": ()}
     options |= {"on_event": events.append, "summarizer": dict(model.endpoint) if variant.summarizes else None}
     chat_id = f"eval-{name}-{seed}-{random.SystemRandom().getrandbits(24):06x}"
-    with trial_conversation(chat_id, options) as chat:
-        episode = _Episode(model, chat, name, World(rng, configure(options).count), events)
+    with trial_engine(options) as engine:
+        episode = _Episode(model, engine.conversation(chat_id), name, World(rng, engine.config.count), events)
         try:
-            verdict = episode.run(trigger, min(window / 2, 2 * (policy.offload_results_over or window)))
+            # A result that fits is sent whole up to the policy's limit, so the long output must pass one or the other.
+            verdict = episode.run(trigger, min(1.2 * window, 2 * (policy.offload_results_over or window / 4)))
         except (UnscoredError, CannotFitError) as error:
             verdict = Verdict(None, str(error))
     counts = Counter(event["type"] for event in events)

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from backscroll.core.text import one_line
+from backscroll.engine import client_tools
 from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.lab.textfile import name_of, read_values
-from backscroll.lab.transcripts import langchain, messages
+from backscroll.lab.transcripts import langchain, messages, spans
 from backscroll.lab.transcripts.logs import log_readers
 from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.log.branch import request_of
+from backscroll.reports.account import Statistics
 from backscroll.reports.listing import open_branch
 from backscroll.store.base import Database
 from backscroll.wire import DEFAULT, WIRES
+from backscroll.wire.tools import without_tools
 
 # LangGraph's states and checkpoints, and logs of requests, hold the history one level down.
 _WRAPPER_KEYS = ("values", "checkpoint", "channel_values", "body", "request")
@@ -77,18 +80,28 @@ def _named(path: Path, values: list[Any]) -> list[Transcript]:
 
 
 def _kinds_read() -> str:
-    kinds = ["request body", "message list", *(reader.KIND for reader in log_readers()), "LangGraph state"]
+    kinds = ["request body", "message list", *(reader.KIND for reader in log_readers()), "LangGraph state", spans.KIND]
     return f"The kinds of file that can be read are: {', '.join(kinds)}"
 
 
 def read_stored(store: Database, name: str) -> Transcript:
+    """Its calls are the steps of the latest branch that would have been taken without Backscroll, with their usage."""
     branch = open_branch(store, name)
-    if step := branch.log.step_at(branch.tip):
-        request = request_of(branch.log, step)
-        body = request.fields | {request.wire.key: branch.history()}
-        if (transcript := Transcript.of(name, "stored conversation", body, step.wire)).calls:
-            return transcript
-    raise InvalidRequestError(f"{name}: {_NO_CALLS}")
+    if (step := branch.log.step_at(branch.tip)) is None:
+        raise InvalidRequestError(f"{name}: {_NO_CALLS}")
+    request, statistics = request_of(branch.log, step), Statistics(detailed=True).refresh(store, store.get(name))
+    wire, fields = request.wire, request.fields
+    if step.own_tools and not statistics.timeline.steps[0].step.own_tools:  # They joined later, as they will again.
+        fields = without_tools(wire, fields, set(wire.tool_names(fields)) - client_tools(request))
+    transcript = Transcript.of(name, "stored conversation", fields | {wire.key: branch.history()}, step.wire)
+    lengths = {number: at for at, number in enumerate(branch.log.tree.path(branch.tip), len(request.leading) + 1)}
+    steps = [(each.step.tip, charge.whole) for each, charge in statistics.charged(1, statistics.timeline.count)]
+    transcript.recorded = [(lengths[tip], whole) for tip, whole in steps if whole and tip in lengths]
+    if others := sum(bool(whole) and tip not in lengths for tip, whole in steps):
+        transcript.notes.append(f"{others:,} steps on other branches, as after an edit or a rewind, were left out")
+    if not transcript.calls:
+        raise InvalidRequestError(f"{name}: {_NO_CALLS}")
+    return transcript
 
 
 def _check_is_text(path: Path) -> None:
@@ -105,6 +118,8 @@ def _check_is_text(path: Path) -> None:
 def _transcripts(name: str, values: list[Any]) -> list[Transcript]:
     listed = [row for value in values for row in (value if isinstance(value, list) else [value])]
     rows = [row for row in listed if isinstance(row, dict)]
+    if spans.recognises(rows):
+        return spans.transcripts(name, rows)
     for reader in log_readers():
         if reader.recognises(rows):
             transcript = Transcript.of(name, reader.KIND, reader.request_from(rows), reader.WIRE)

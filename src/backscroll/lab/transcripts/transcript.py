@@ -12,6 +12,7 @@ from backscroll.jsonio import Json
 from backscroll.lab.facts import facts_in, facts_used, text_of
 from backscroll.wire.base import Wire
 from backscroll.wire.request import read_request
+from backscroll.wire.usage import Usage
 
 _NAMES_A_CALL = re.compile(r"(tool|function)[-_]?(call|request|use|invocation)s?", re.IGNORECASE)
 
@@ -19,6 +20,8 @@ _NAMES_A_CALL = re.compile(r"(tool|function)[-_]?(call|request|use|invocation)s?
 class Call(NamedTuple):
     history: int  # How many items the request held.
     needs: frozenset[str]  # What the reply's tool calls copied from them.
+    replied: int = 0  # How many items the reply had.
+    usage: Usage | None = None  # What the provider reported for the whole history, if that was recorded.
 
 
 @dataclass
@@ -29,6 +32,8 @@ class Transcript:
     fields: Json  # The request without its history.
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)
+    # If the source lists its model calls: how many items each one's request held, and its usage.
+    recorded: list[tuple[int, Usage | None]] = field(default_factory=list)
 
     @classmethod
     def of(cls, name: str, kind: str, body: Json, wire: str | None = None) -> "Transcript":
@@ -51,15 +56,16 @@ class Transcript:
 
     @cached_property
     def calls(self) -> list[Call]:
-        """One for each turn of the model that answers something."""
-        calls, known, history = list[Call](), set[str](), 0
+        """Those that were recorded, or else one for each turn of the model that answers something."""
+        calls, known, history = dict[int, Call](), set[str](), 0
         for from_model, run in itertools.groupby(self.entries, lambda entry: entry.role == "model"):
             turn = list(run)
             if from_model and history:
-                calls.append(Call(history, frozenset(facts_used(turn) & known)))
+                calls[history] = Call(history, frozenset(facts_used(turn) & known), len(turn))
             history += len(turn)
             known |= facts_in("\n".join(map(text_of, turn)))
-        return calls
+        listed = [calls.get(at, Call(at, frozenset()))._replace(usage=usage) for at, usage in self.recorded if at]
+        return listed or list(calls.values())
 
     def unread_calls(self) -> str:
         """The name of a block or field that seems to hold tool calls which the format's parser did not find."""

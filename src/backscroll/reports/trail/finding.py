@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
-from backscroll.reports.inspection import inspect_step
+from backscroll.reports.inspection import as_shown, inspect_step
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase, around
-from backscroll.reports.trail.places import PLACES, as_shown, forms_of, place_of, preamble_texts, with_name
+from backscroll.reports.trail.places import PLACES, forms_of, place_of, preamble_texts, with_name
 from backscroll.reports.trail.trail import Trail
 
 _PLACE_OF_KIND = {"charter": "charter", "digest": "record", "recalled": "recalled", "orphan": "original"}
+
+
+def find_in_all(log: Log, steps: Sequence[StepStats], text: str) -> Json:
+    spans, shadow = Trail(log, steps, Phrase(text)).spans(), any(stats.shadow for stats in steps)
+    return {"text": text, "sent": any(span["sent"] for span in spans), "shadow": shadow, "steps": spans}
 
 
 def find_in_step(log: Log, steps: Sequence[StepStats], stats: StepStats, text: str) -> Json:
@@ -31,6 +36,7 @@ def find_in_step(log: Log, steps: Sequence[StepStats], stats: StepStats, text: s
         "text": text,
         "sent": bool(where),
         "refused": stats.refused,
+        "shadow": stats.shadow,
         "where": where,
         "why_not": [] if where else _why_not(trail, spans, stats),
         "spellings": sorted(spellings),

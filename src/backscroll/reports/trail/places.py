@@ -1,15 +1,13 @@
 """The places in a request where a text can stand, and their names for a person."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 
 from backscroll import jsonio
 from backscroll.core.entries import Part
 from backscroll.core.text import readable
-from backscroll.core.view import Offer, View
+from backscroll.core.view import View
 from backscroll.search.texts import REPLY_PREFIX
 from backscroll.wire.request import Request
-from backscroll.wire.tools import as_offered
 
 PLACES = {
     "system": "the system prompt",
@@ -33,15 +31,6 @@ def our_texts(view: View) -> Iterator[tuple[str, str]]:
     """Each text that Backscroll added to the history, after its place."""
     yield from ((section.kind, section.text) for section in view.front)
     yield from (("recalled" if note.recalled else "note", note.text) for note in view.notes)
-
-
-def as_shown(request: Request, offer: Offer | None) -> Request:
-    """With only the tools that the model could read. A provider may get more, and hide them until they are loaded."""
-    if offer is None:
-        return request
-    return replace(
-        request, fields=as_offered(request.wire, request.fields, offer._replace(defers=False, loadings=()), ())
-    )
 
 
 def preamble_texts(request: Request) -> Iterator[tuple[str, str]]:

@@ -13,9 +13,10 @@ from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
 from backscroll.log.log import Log
 from backscroll.reports.compactions import explained
+from backscroll.reports.inspection import as_shown, every_branch
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase
-from backscroll.reports.trail.places import PLACES, as_shown, forms_of, in_words, our_texts, place_of, preamble_texts
+from backscroll.reports.trail.places import PLACES, forms_of, in_words, our_texts, place_of, preamble_texts
 from backscroll.search.describe import label
 from backscroll.wire import WIRES
 
@@ -97,7 +98,7 @@ class Trail:
         return reasons
 
     def _find_holders(self) -> Iterator[_Holder]:
-        for number, data in self._log.raw(range(1, len(self._log.tree) + 1)):
+        for number, data in self._log.raw(every_branch(self._log).lineage):
             if self._phrase.may_be_in(data):
                 entry = self._log.entry_from(number, data)
                 for each in entry.part_refs():
