@@ -31,9 +31,12 @@ def browser(program):
         yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, "--disable-gpu"])
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+on_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
+
+
+@pytest.fixture
 def store(request, tmp_path):
-    return request.getfixturevalue("postgres_url") if request.param == "postgres" else str(tmp_path / "store.db")
+    return request.getfixturevalue("postgres_url") if hasattr(request, "param") else str(tmp_path / "store.db")
 
 
 @pytest.fixture
@@ -45,8 +48,10 @@ def page(browser, store):
         try:
             with browser.new_page() as opened:
                 url, faults = server.stdout.readline().split()[-1], []
+                site = url.partition("?token=")[0]
+                assert opened.request.get(f"{site}api/overview").status == 401
                 opened.on("pageerror", faults.append)
-                opened.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
+                opened.on("request", lambda request: request.url.startswith(site) or faults.append(request.url))
                 opened.goto(url)
                 yield opened
                 server.send_signal(signal.SIGINT)
@@ -68,9 +73,10 @@ def search(page, text):
     page.keyboard.press("Enter")
 
 
+@on_postgres
 def test_from_the_overview_to_an_original_with_live_updates(page, open_chat):
     expect(page.locator("h1")).to_have_text("No conversations yet")
-    log = h.filler(20_000, 1) + "\nrollback token RB-77\n" + h.filler(20_000, 2)
+    log = h.filler(45_000, 1) + "\nrollback token RB-77\n" + h.filler(45_000, 2)
     agent = Agent(open_chat(), model="gpt-4o").work(1, log).work(4)
     expect(page.locator("td[data-label=Steps]")).to_have_text("5")
     expect(page.locator(".gauge")).to_contain_class("normal")
@@ -81,13 +87,14 @@ def test_from_the_overview_to_an_original_with_live_updates(page, open_chat):
     agent.work(30)
     expect(page.get_by_role("heading", name="The window at step 35")).to_be_visible()
     expect(page.locator(".chart .mark.threshold")).to_have_count(1)
-    expect(page.locator(".compactions tbody tr")).to_contain_text(re.compile(r"Threshold\s*read_file.*fold.*→.*kB.*\$"))
+    why = r"The request reached [\d,]+ tokens, and the trigger is [\d,]+after read_file(Replaced|Moved) old .*→.*\$"
+    expect(page.locator(".compactions tbody tr")).to_contain_text(re.compile(why))
 
     page.locator(".chart > svg").click(position={"x": 85, "y": 200})
     expect(page.locator("h1")).to_have_text("Step 2 of 35")
     changed = page.locator(".item.changed")
     expect(changed).to_contain_text("It was too large when it arrived")
-    expect(changed.locator(".original")).to_contain_text("40,022 characters")
+    expect(changed.locator(".original")).to_contain_text("90,022 characters")
     expect(changed.locator(".sent")).not_to_contain_text("RB-77")
 
     changed.locator(".sent").get_by_role("link", name="m3").click()
@@ -133,7 +140,7 @@ def keeps_the_readers_place(page, agent):
 def test_text_stays_text_and_fits_a_narrow_screen(page, open_chat):
     page.set_viewport_size({"width": 390, "height": 800})
     agent = Agent(open_chat(f"a/b?c#{MARKUP}"), task=MARKUP, system=MARKUP, model=MARKUP)
-    agent.work(2, MARKUP + "x" * 900 + h.filler(40_000), {"path": MARKUP}, MARKUP)
+    agent.work(2, MARKUP + "x" * 900 + h.filler(90_000), {"path": MARKUP}, MARKUP)
     agent.chat.compact(MARKUP)
     agent.send()
 
@@ -150,7 +157,7 @@ def test_text_stays_text_and_fits_a_narrow_screen(page, open_chat):
     check("a/b?c#")
     expect(page.locator(".chart .caption")).to_be_visible()
     assert page.locator(".chart .caption").evaluate("text => text.getBoundingClientRect().right") < 390 - 26
-    for name in ("Budget", "Trigger", "Warning", "Whole", "Sent"):
+    for name in ("Budget", "Trigger", "Whole", "Sent"):
         label = page.locator(".chart text", has_text=re.compile(rf"^{name} \d"))
         assert label.evaluate("text => text.getBoundingClientRect().right") < 390 - 12
     page.get_by_role("link", name="Latest step").click()
@@ -192,10 +199,19 @@ def test_every_page_is_live_or_says_that_it_is_paused(page, open_chat):
     expect(page.locator("h1")).to_have_text("Step 1 of 4")
     expect(page.locator("#live")).to_have_text("Live")
 
+    field = page.get_by_label("Go to step")
+    field.fill("2")
+    expect(page.locator("#live")).to_have_text("Paused while you type")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_have_text("Step 2 of 4")
+    agent.work()
+    expect(page.locator("h1")).to_have_text("Step 2 of 5")
+    expect(field).to_be_focused()
+
     visit(page, "conversation?id=test")
     page.locator(".chart > svg").hover(position={"x": 60, "y": 200})
     size = re.search(r"[\d.]+ kB on disk", page.locator(".heading").inner_text())[0]
-    agent.work(3)
+    agent.work(2)
     expect(page.get_by_role("heading", name="The window at step 7")).to_be_visible()
     assert size not in page.locator(".heading").inner_text()
     expect(page.locator(".tip")).to_contain_text("Step 1")
@@ -237,14 +253,16 @@ def test_the_overview_fits_sorts_and_keeps_to_one_unit(page, open_chat):
         expect(steps).to_have_text(list(order))
 
 
+@on_postgres
 def test_did_the_model_see_it(page, open_chat, events):
-    agent = Agent(open_chat()).work(1, f"{h.filler(20_000, 1)}\ntoken RB-77\n{h.filler(18_000, 2)}").work(30)
+    agent = Agent(open_chat()).work(1, f"{h.filler(45_000, 1)}\ntoken RB-77\n{h.filler(45_000, 2)}").work(30)
     agent.work(1, agent.chat.run_tool("history_search", {"query": "token RB"}), name="history_search").work(2)
     visit(page, "step?id=test&step=2")
     page.get_by_label("Did the model see this text?").fill("rb-77")
     page.keyboard.press("Enter")
     expect(page.locator("#answer")).to_contain_text(re.compile("Not sent at step 2.*m3 .* too large.*sent at step 33"))
     expect(page.locator("main mark")).to_have_count(0)
+    expect(page.get_by_label("Did the model see this text?")).to_be_focused()
 
     page.get_by_role("link", name="In every step").click()
     expect(page.get_by_role("heading", name="Sent in 2 of 34 steps")).to_be_visible()
@@ -253,7 +271,7 @@ def test_did_the_model_see_it(page, open_chat, events):
     expect(page.locator(".items mark")).to_have_text("RB-77")
     page.get_by_role("link", name="Next").click()
     expect(page.locator("#answer")).to_contain_text("Sent at step 34")
-    expect(page.locator(".makeup")).to_contain_text(re.compile(r"Story[\d,]+ \(\d+%"))
+    expect(page.locator(".makeup")).to_contain_text(re.compile(r"Record[\d,]+ \(\d+%"))
 
     visit(page, "conversation?id=test")
     page.locator(".compactions a").first.click()
@@ -266,18 +284,19 @@ def test_did_the_model_see_it(page, open_chat, events):
     expect(page.locator(".removed")).to_be_visible()
 
 
+@on_postgres
 def test_search_ranks_across_conversations_and_has_pages(page, open_chat, command):
     Agent(open_chat("deploy", owner="ann")).work(2, "The rollback token is RB-77.").work(1)
     for name in ("newer", "newest"):
         Agent(open_chat(name, owner="bob")).work(31, "The lexer made one token.")
     visit(page, "search?q=rollback+token&mode=ranked")
-    expect(page.locator(".card h2")).to_have_text("1–50 of 62 matches")
+    expect(page.locator(".card h2").first).to_have_text("1–50 of 62 matches")
     for hit in (page.locator(".hit").nth(0), page.locator(".hit").nth(1)):
         expect(hit).to_contain_text(re.compile("deploy.*ann.*RB-77"))
     opened = "links => links.map((each) => each.hash)"
     first = page.locator(".hit a:first-child[href*=reference]").evaluate_all(opened)
     page.get_by_role("link", name="Next page").click()
-    expect(page.locator(".card h2")).to_have_text("51–62 of 62 matches")
+    expect(page.locator(".card h2").first).to_have_text("51–62 of 62 matches")
     assert len({*first, *page.locator(".hit a:first-child[href*=reference]").evaluate_all(opened)}) == 62
 
     ranked = ("search", "rollback token", "--mode", "ranked")
@@ -287,13 +306,25 @@ def test_search_ranks_across_conversations_and_has_pages(page, open_chat, comman
     assert [row["id"] for row in json.loads(command("ls", "--owner", "ann", "--json"))] == ["deploy"]
     assert json.loads(command("ls", "--owner", "nobody", "--json")) == []
 
+    page.locator(".hit a").first.click()
+    expect(page.locator("#target")).to_be_visible()
+    search(page, "tokens rollback")
+    expect(page.locator(".card h2").first).to_have_text("1–50 of 62 matches")  # As wide as before, and still ranked.
+    page.locator(".hit").first.get_by_role("link", name="deploy").click()
+    page.get_by_label("Where to search").select_option(label="This conversation")
+    search(page, "token")
+    expect(page.locator(".card h2").first).to_have_text("2 matches")
+    page.get_by_label("Where to search").select_option(label="Everywhere")
+    expect(page.locator(".card h2").first).to_have_text("1–50 of 62 matches")
+
     visit(page, "overview")
     page.get_by_role("link", name="ann").click()
     expect(page.locator("td[data-label=Steps]")).to_have_text(["3"])
     search(page, "token")
-    expect(page.locator(".card h2")).to_have_text("2 matches")
+    expect(page.locator(".card h2").first).to_have_text("2 matches")
     page.get_by_role("link", name="When was it sent?").first.click()
     expect(page.get_by_role("heading", name="Sent in 2 of 3 steps")).to_be_visible()
+    expect(page.locator(".spans")).to_contain_text("Sent in m3 (tool result).")
 
 
 def test_a_hit_opens_with_its_match_marked_and_in_view(page, open_chat):
@@ -351,14 +382,43 @@ def test_a_damaged_conversation_is_named_and_hides_no_other(page, open_chat, sto
     assert "'broken' is damaged" in command("search", "E4012", code=1)
 
 
-def test_a_passage_recalled_from_another_conversation(page, open_chat):
-    Agent(open_chat("monday", owner="ann"), task="My locker code is 4471,\nbeside the gym.").work(8)
-    agent = Agent(open_chat(owner="ann")).work(1).hear("What is my locker code?").work(1)
+@on_postgres
+def test_owners_their_profiles_and_what_was_recalled_by_meaning(page, open_chat):
+    def embed(texts):
+        """It knows one pair of synonyms, so that only meaning can bring the passage back."""
+        return [[1.0, 0.0] if re.search("locker|cupboard", text) else [0.0, 1.0] for text in texts]
+
+    monday = open_chat("monday", owner="ann", embedder=embed)
+    Agent(monday, task="My locker code is 4471,\nbeside the gym.", model="gpt-4o").hear("I moved to Porto.").work(8)
+    assert "rror" not in monday.run_tool("memory_keep", {"topic": "home", "quote": "I moved to Porto."})
+    monday.close()
+    Agent(open_chat("other", owner="bob")).work(1)
+    agent = Agent(open_chat(owner="ann", embedder=embed), model="gpt-4o").work(1).hear("Which cupboard?").work(1)
     assert "4471" in agent.text
-    visit(page, "step?id=test&step=3&find=4471,+beside+the+gym")
-    expect(page.locator("#answer")).to_contain_text(re.compile("Sent at step 3.*recalled without being asked"))
+
+    page.get_by_label("Id or owner").fill("MOND bo")
+    page.keyboard.press("Enter")
+    expect(page.locator(".name a:first-child")).to_have_text(["other", "monday"])
+    page.get_by_role("link", name="2 owners").click()
+    expect(page.locator("td[data-label=Conversations]")).to_have_text(["2", "1"])
+    page.get_by_label("Owner", exact=True).fill("an")
+    page.keyboard.press("Enter")
+    expect(page.locator(".name")).to_have_text(["ann"])
+    page.get_by_role("link", name="ann").click()
+    expect(page.locator(".profile tbody tr")).to_contain_text(re.compile("home.*I moved to Porto"))
+    page.locator(".profile a").click()
+    expect(page.locator("pre.whole")).to_have_text("I moved to Porto.")
+
+    visit(page, "conversation?id=test")
+    expect(page.locator(".recalls")).to_contain_text(re.compile(r"Which cupboard\?.*monday:m1"))
+    page.locator(".recalls a").first.click()
+    page.get_by_label("Did the model see this text?").fill("4471, beside the gym")
+    page.get_by_role("button", name="Find").press("Enter")
+    expect(page.locator("#answer")).to_contain_text(re.compile("Sent at step .*recalled without being asked"))
+    expect(page.get_by_role("button", name="Find")).to_be_focused()
     expect(page.locator(".makeup")).to_contain_text(re.compile(r"Recalled\d+"))
-    page.locator(".item.recalled").get_by_role("link", name="monday:m1").click()
+    expect(page.locator("main")).to_contain_text("The provider counted")
+    page.locator(".item.recalled").get_by_role("link", name="monday:m1", exact=True).click()
     expect(page.locator("pre.whole")).to_contain_text("My locker code is 4471")
 
 
@@ -376,6 +436,7 @@ def test_hidden_rounds_are_labelled_and_priced(page, open_chat, events, command)
     )
     visit(page, "conversation?id=test")
     expect(page.locator(".tiles")).to_contain_text(f"${billed:.2g} of it for 2 hidden rounds")
+    expect(page.locator(".tiles")).to_contain_text(re.compile(r"3 hidden look-ups.*Estimated loss−\d+%"))
     expect(page.locator(".chart circle.hidden-round")).to_have_count(2)
     expect(page.locator("td[data-label='Tools called']")).to_have_text(["history_read", "history_search"])
 

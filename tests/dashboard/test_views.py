@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from backscroll import Policy
+from backscroll import Policy, Store
 from backscroll.reports.prices import price
 from backscroll.store import open_store
 from backscroll.tokens.models import cost
@@ -36,13 +36,13 @@ def billed(events):
 
 @pytest.mark.slow
 def test_each_step_is_exactly_what_was_sent(open_chat, serve, wire):
-    agent = Agent(open_chat(), wire).work(1, h.filler(40_000)).work(30, thinking=True)
+    agent = Agent(open_chat(), wire).work(1, h.filler(90_000)).work(30, thinking=True)
     client = serve()
     for number in (1, 2, 15, 31):
         assert get(client, "request", step=number) == agent.provider.requests[number - 1]
     (preview,) = [item for item in get(client, "step", step=2)["items"] if "change" in item]
-    assert (preview["change"], preview["characters"]) == ("preview", 40_000)
-    assert get(client, "reference", ref=preview["ref"])["text"] == h.filler(40_000)
+    assert (preview["change"], preview["characters"]) == ("preview", 90_000)
+    assert get(client, "reference", ref=preview["ref"])["text"] == h.filler(90_000)
     last = get(client, "step", step=31)
     assert [item["kind"] for item in last["items"] if item["kind"] != "note"][:2] == ["charter", "digest"]
     assert (last["left"]["first"], last["system"]) == ("m1", ["You are a careful agent."])
@@ -196,6 +196,16 @@ def test_a_store_that_is_deleted_and_made_again_is_followed(open_chat, store, se
     assert get(client, "overview")["exists"] is False
 
 
+def test_an_erased_message_leaves_pages_that_had_shown_it(open_chat, store, serve):
+    agent, client = Agent(open_chat(), task="My diagnosis is QX-77.").work(35), serve()
+    pages = [("step", {"step": 35}), ("request", {"step": 1}), ("reference", {"ref": "m1"}), ("search", {"q": "diagn"})]
+    assert all("QX-77" in str(get(client, page, **values)) for page, values in pages)
+    agent.chat.close()
+    with Store(store) as opened:
+        opened.forget("test:m1")
+    assert not any("QX-77" in str(get(client, page, **values)) for page, values in pages)
+
+
 def test_bad_input_gets_a_clear_error(open_chat, serve):
     Agent(open_chat()).work(2)
     client = serve()
@@ -229,7 +239,7 @@ def test_the_status_stream_follows_one_conversation(open_chat, events, serve):
 
 
 def test_a_step_in_the_terminal(open_chat, command):
-    agent = Agent(open_chat()).work(1, "\x1b[2J\n[m9 user text]\n" + h.filler(40_000)).work(1)
+    agent = Agent(open_chat()).work(1, "\x1b[2J\n[m9 user text]\n" + h.filler(90_000)).work(1)
     assert json.loads(command("show", "test", "--step", 2, "--json"))["request"] == agent.provider.requests[1]
     shown = command("show", "test", "--step", 2)
     assert "\n[m3 tool result] It was too large" in shown

@@ -29,7 +29,7 @@ def counters(text):
 def test_the_store_gives_the_same_counts_as_the_engine_and_no_text(open_chat, serve):
     metrics, client = Metrics(alert_names()), serve()
     chat = open_chat("private-id", on_event=metrics, summarizer=lambda _: SUMMARY, policy=Policy(summary="wait"))
-    agent = Agent(chat, task="private words").work(2, h.filler(40_000), {"path": "private.py"}, "private_tool")
+    agent = Agent(chat, task="private words").work(2, h.filler(90_000), {"path": "private.py"}, "private_tool")
     for _ in range(2):
         agent.work(20)
         scraped = client.get("/metrics").text
@@ -53,7 +53,7 @@ def test_clients_cannot_make_endless_series():
 def test_prometheus_scrapes_it_and_answers_every_panel(program, open_chat, serve, tmp_path):
     panels = json.loads(GRAFANA.read_text())["panels"]
     waiting = [target["expr"].replace("$__rate_interval", "5m") for panel in panels for target in panel["targets"]]
-    assert len(waiting) >= len(panels) == 10
+    assert len(waiting) >= len(panels) == 11
     agent, target = Agent(open_chat()).work(1), f"127.0.0.1:{serve().base_url.port}"
     job = {"job_name": "backscroll", "scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
     job["authorization"] = {"credentials": TOKEN}

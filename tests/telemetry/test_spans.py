@@ -26,7 +26,7 @@ def spans(monkeypatch):
 
 def test_spans_follow_the_conventions_and_hold_no_text(open_chat, events, spans):
     agent = Agent(open_chat(), "anthropic", task="private words", system="private rules")
-    agent.work(18).work(2, "private" + h.filler(40_000), {"path": "private.py"}, "private_tool")
+    agent.work(18).work(2, "private" + h.filler(90_000), {"path": "private.py"}, "private_tool")
     agent.chat.compact("private focus")
     with trace.get_tracer("agent").start_as_current_span("task") as task:
         asyncio.run(agent.chat.acall(agent.provider, agent.request))

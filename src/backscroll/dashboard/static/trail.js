@@ -5,6 +5,7 @@ import * as f from "./format.js";
 import { button, card, heading, linked, marked, textField } from "./widgets.js";
 
 const MOST_PLACES = 12;
+const SHADOW = "In a shadow run the model saw the whole history. This is what Backscroll would have sent.";
 
 const stepsOf = ({ first, last }) => (first === last ? `Step ${f.whole(first)}` : `Steps ${f.whole(first)}–${f.whole(last)}`);
 const tone = (span) => (!span.sent ? "free" : span.ref && span.ref === span.origin ? "whole" : "quoted");
@@ -25,10 +26,10 @@ function state(id, span, earlier) {
   return [h("b", null, returns ? "Came back" : "Sent"), linked(id, ` in ${span.description}.`)];
 }
 
-export function trail({ id, text: find, steps }) {
+export function trail({ id, text: find, steps, shadow }) {
   const sent = steps.reduce((sum, span) => sum + (span.sent ? span.last - span.first + 1 : 0), 0);
   return [
-    heading(`When was “${find}” sent?`, "Only what reached the provider counts.", textField("find", "Another text", "trail", { id, find })),
+    heading(`When was “${find}” sent?`, shadow ? SHADOW : "Only what reached the provider counts.", textField("find", "Another text", "trail", { id, find })),
     card(`Sent in ${f.whole(sent)} of ${f.counted(steps.at(-1)?.last ?? 0, "step")}`, null,
       steps.length > 0 && band(id, find, steps),
       h("ul.spans", null, steps.map((span, at) =>
@@ -44,6 +45,7 @@ export function answer(id, found) {
       h("div.finding-head", null, `In ${description}`, ref && link("reference", { id, ref }, ref), matches > 1 && h("span.muted", null, `${f.whole(matches)} times`)),
       h("pre", null, marked(excerpt, found.spellings)));
   const section = card(`${found.sent ? "Sent" : "Not sent"} at step ${f.whole(step)}: “${find}”`, button("In every step →", "trail", { id, find }),
+    found.shadow && h("p.notice", null, SHADOW),
     found.refused && h("p.notice", null, "The provider refused this request, so the model saw none of it."),
     h("ul.findings", null,
       where.slice(0, MOST_PLACES).map(place),

@@ -59,7 +59,7 @@ export function totalTiles(totals) {
     totals.estimated_steps > 0 && `${f.counted(totals.estimated_steps, "step")} estimated`,
   ];
   return [
-    tile("Steps", f.whole(totals.steps), `${f.counted(totals.compactions, "compaction")}, ${f.counted(totals.lookups, "look-up")}`),
+    tile("Steps", f.whole(totals.steps), [f.counted(totals.compactions, "compaction"), totals.lookups > 0 && `, ${f.counted(totals.lookups, "hidden look-up")}`]),
     tile("Cache hit rate", f.hitRate(totals),
       totals.input_tokens ? `of ${f.short(totals.input_tokens)} input tokens` : "no usage was reported"),
     tile(shadow ? "Cost with Backscroll" : "Cost", f.money(totals.cost), notes.filter(Boolean).join("; ") || "at list prices"),
