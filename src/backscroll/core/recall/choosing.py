@@ -36,8 +36,8 @@ _ENOUGH_FOR_QUESTION, _ENOUGH_FOR_ORDER = 1.8, 3.0
 _RARE, _SHARE = 0.65, 0.3
 # or if the user stated this share of a question's words, however common,
 _MOST = 0.6
-# or if it is this close in meaning.
-_CLOSE, _FOR_CLOSENESS = 0.3, 2.0
+# or if it is this close in meaning, and among the closest few.
+_CLOSE, _BY_MEANING, _FOR_CLOSENESS = 0.3, 3, 2.0
 # A rare word is enough by itself if it names something, as a ticket's number or an identifier does.
 _NAME = re.compile(r"\d{3}|[a-z][A-Z_]|[A-Za-z]\d")
 _BESIDE_BEST = 0.45  # A passage must score this share of the best one's score.
@@ -92,9 +92,10 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
     """The passages that match the user's words well, the best first."""
     scored: dict[tuple[str, int, int], tuple[float, Candidate]] = {}
     for search in (everything, stated):
+        closest = _closest(search.candidates, _BY_MEANING)
         for place, each in enumerate(search.candidates):
             passage = best_passage(each.text, search.weights, _MATCH_CHARS)
-            if each.closeness >= _CLOSE or _matches_well(passage, each, cue, search, is_stated=search is stated):
+            if each.key in closest or _matches_well(passage, each, cue, search, is_stated=search is stated):
                 score = (passage.score + _FOR_CLOSENESS * each.closeness) * (1 + _FOR_RANK / (1 + place))
                 score *= _FOR_PROSE if each.part_ref.part.kind == "text" else 1
                 if score > scored.get(each.key, (0,))[0]:
@@ -107,6 +108,12 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
     return [each for score, each in found if score >= found[0][0] * _BESIDE_BEST] + askings[
         : _ASKINGS * cue.is_question
     ]
+
+
+def _closest(candidates: list[Candidate], most: int) -> set[tuple[str, int, int]]:
+    return {
+        each.key for each in sorted(candidates, key=lambda each: -each.closeness)[:most] if each.closeness >= _CLOSE
+    }
 
 
 def _varied(scored: list[tuple[float, Candidate]], sought: set[str]) -> list[tuple[float, Candidate]]:
@@ -186,9 +193,11 @@ def changes(statement: Candidate, later: Search) -> list[Candidate]:
     """The user's later statements that are likely to be about the same thing, the oldest first."""
     # Several common words say less about the subject than one rare word does.
     weights, scored = {term: (weight * substance(term)) ** 3 for term, weight in later.weights.items()}, []
-    for each in (each for each in later.candidates if each.order > statement.order):
+    candidates = [each for each in later.candidates if each.order > statement.order]
+    closest = _closest(candidates, 1)
+    for each in candidates:
         passage = best_passage(text := statements_in(each.text), weights, _SEQUEL_CHARS)
-        if text and (passage.highest >= _SAME_THING**3 or each.closeness >= _CLOSE):
+        if text and (passage.highest >= _SAME_THING**3 or each.key in closest):
             scored.append((passage.score + each.closeness, each._replace(text=widened(text, passage, _SEQUEL_CHARS))))
     scored.sort(key=lambda each: (each[0], each[1].order), reverse=True)
     varied = _varied(scored, query_terms(statement.text))
