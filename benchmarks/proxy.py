@@ -2,6 +2,7 @@
 
     uv pip install cliffcompaction
     python benchmarks/proxy.py
+    python benchmarks/proxy.py --against ../older/src    # beside another version of Backscroll instead
 
 Everything runs on loopback against an upstream that answers at once. It reads /proc, so it needs Linux.
 """
@@ -11,6 +12,7 @@ import contextlib
 import http.client
 import itertools
 import json
+import os
 import socket
 import statistics
 import subprocess
@@ -36,12 +38,13 @@ WARM_UP = 3
 class Upstream(rig.Upstream):
     def __init__(self):
         super().__init__(self._answer)
-        self.streaming = threading.Event()
+        self.streaming, self.reply = threading.Event(), histories.reply("chat", "Done.")
 
     def _answer(self, call):
         self.calls.clear()
         if "x-ticks" not in call.headers:
-            return call.reply({"choices": [], "usage": {"prompt_tokens": len(call.data) // 4}})
+            choices = [{"message": self.reply, "finish_reason": "tool_calls"}]
+            return call.reply({"choices": choices, "usage": {"prompt_tokens": len(call.data) // 4}})
         call.open_stream()
         while self.streaming.is_set():
             call.chunk(rig.event({"choices": [{"delta": {"content": "."}}]}))
@@ -107,7 +110,7 @@ def latency(upstream, proxies, size, steps):
         times, cpu = {name: [] for name in ways}, {name: [] for name in proxies}
         for step in range(WARM_UP + steps):
             items += histories.round_("chat", 10**6 + step, histories.filler(200, step))
-            data = body_of(items)
+            data, upstream.reply = body_of(items), histories.round_("chat", 10**6 + step + 1)[0]
             for name, connection in ways.items():
                 before = cpu_seconds(proxies[name]) if name in proxies else 0
                 times[name].append(post(connection, data))
@@ -121,7 +124,7 @@ def latency(upstream, proxies, size, steps):
             f"{size:>9,} bytes  {name:10}",
             "added {:5.1f} ms  CPU {:5.1f} ms  first request {:5.0f} ms".format(*(1e3 * f for f in figures)),
         )
-    print(f"{size:>9,} bytes  ratio of added latency {added['backscroll'] / added['cliff']:.2f}")
+    print(f"{size:>9,} bytes  ratio of added latency {added['backscroll'] / added['other']:.2f}")
 
 
 def stall(upstream, proxy, size):
@@ -152,13 +155,18 @@ def memory(proxy, conversations):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--against", metavar="SRC", help="the src folder of another version")
     parser.add_argument("--latency-only", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Upstream() as upstream:
-        serve = ["serve", "--upstream", upstream.url, "--store", f"{folder}/store.db", "--window", WINDOW]
-        with rig.command(*serve) as ours, cliff(upstream) as theirs:
+        serve = ["serve", "--upstream", upstream.url, "--window", WINDOW, "--store"]
+        other = cliff(upstream)
+        if arguments.against:
+            other = rig.command(*serve, f"{folder}/other.db", env=os.environ | {"PYTHONPATH": arguments.against})
+        serve.append(f"{folder}/store.db")
+        with rig.command(*serve) as ours, other as theirs:
             for size in (100_000, 2_000_000):
-                latency(upstream, {"backscroll": ours, "cliff": theirs}, size, arguments.steps)
+                latency(upstream, {"backscroll": ours, "other": theirs}, size, arguments.steps)
         if not arguments.latency_only:
             with rig.command(*serve) as ours:
                 memory(ours, 1_000)
