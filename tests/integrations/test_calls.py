@@ -80,6 +80,21 @@ def test_a_conversation_with_an_owner_can_keep_a_fact_from_its_first_request(con
         assert [each.quote for each in opened.profile(owner="ann")] == ["I moved to Porto."]
 
 
+def test_words_beside_a_call_to_our_tools_are_the_answer_if_the_model_adds_none(connect):
+    provider, client = connect("chat", recall=True)
+    scripted(provider, turn("chat", "Noted!", SEARCH), turn("chat", ""), turn("chat", "Bye."))
+    (message,) = ask("chat", api := client(), items := [h.user("I moved.")], stream=False)
+    ask("chat", api, [*items, message, h.user("Thanks.")], stream=False)
+    assert (message.content, message.tool_calls, provider.invalid, provider.cache_breaks) == ("Noted!", None, [], 0)
+
+
+def test_observe_stores_the_reply(open_chat, store):
+    (chat := open_chat(owner="ann")).prepare({"model": "m", "messages": [h.user("Book it.")]})
+    chat.observe({"choices": [{"message": h.reply("chat", "Booked, QX-5521.")}], "usage": {"prompt_tokens": 9}})
+    with backscroll.Store(store) as opened:
+        assert (len(opened.search("QX-5521", owner="ann")), len(chat.history())) == (1, 1)
+
+
 def test_text_reaches_the_caller_before_the_next_event_is_read():
     order = []
 

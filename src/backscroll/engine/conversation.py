@@ -150,14 +150,18 @@ class Conversation:
         return attempt.body
 
     def observe(self, response: Any) -> None:
-        """Correct the token count by the usage in a response, or in the stream event that carries it."""
-        wire = WIRES.get(self._position.session.log.wire or "", DEFAULT)
-        if self._prepared:
-            Reply(self._prepared).watch(response)
-        if self._measures and (usage := usage_in(wire, response)):
-            session, measure = self._position.session, _measured_by(self._measures, usage.size)
-            session.monitor.spans.answered(measure.step, usage[:4])
-            record_usage(session.journal, measure, usage)
+        """Store a response's reply, and correct the token count by its usage, or by that in an event of a stream."""
+        wire, prepared = WIRES.get(self._position.session.log.wire or "", DEFAULT), self._prepared
+        usage = usage_in(wire, response)
+        measure = _measured_by(self._measures, usage.size) if usage and self._measures else None
+        if prepared:
+            (reply := Reply(prepared)).take(response)
+            if measure and measure is prepared.measure and not prepared.is_held:  # The caller adds to a held history.
+                reply.keep()
+                return
+        if usage and measure:
+            self._position.session.monitor.spans.answered(measure.step, usage[:4])
+            record_usage(self._position.session.journal, measure, usage)
 
     def recover(self, error: Any) -> Json:
         """Return a smaller body for the last prepared request if `error` is an overflow.

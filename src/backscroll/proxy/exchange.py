@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote
 
+import httpx2
 from starlette.requests import Request
 from starlette.types import Send
 
 from backscroll.engine import Attempt, Engine, Hints, ModelCall, Work, arun
-from backscroll.errors import BackscrollError, CannotFitError, InvalidRequestError
+from backscroll.errors import BackscrollError, CannotFitError, InvalidRequestError, StoreError
 from backscroll.jsonio import Json
 from backscroll.proxy import codings
 from backscroll.proxy.callers import CONVERSATION_HEADER, Tenancy, credentials
@@ -120,9 +121,13 @@ class Exchange:
                 self._open.push_async_callback(reply.aclose)  # type: ignore[attr-defined]
                 chunks = self._frames(http, reply) if http.framing else None
                 reply = None if chunks else [event async for event in reply]
-        except (UpstreamError, BackscrollError) as error:
+        except httpx2.HTTPError:
+            raise
+        except Exception as error:
             if not http.response or http.response.is_success:  # Otherwise the client gets the upstream's own words.
-                raise _refusal(error) from None
+                raise _refusal(error) if isinstance(error, BackscrollError) else error from None
+            if not isinstance(error, UpstreamError | CannotFitError):
+                self._fault(error, "the upstream's refusal was passed on")
             reply = None
         if reply is not None and (data := http.body(reply)) is not http.response.content:
             chunks = each([data])
@@ -176,4 +181,8 @@ def _refusal(error: Exception) -> RefusedError:
     if isinstance(error, CannotFitError):
         # Clients know an overflow by these words and this code, and many then compact by themselves.
         return RefusedError(400, f"prompt is too long: {error}", "context_length_exceeded")
-    return error if isinstance(error, RefusedError) else RefusedError(400, str(error))
+    return (
+        error
+        if isinstance(error, RefusedError)
+        else RefusedError(503 if isinstance(error, StoreError) else 400, str(error))
+    )

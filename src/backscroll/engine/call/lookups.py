@@ -1,5 +1,6 @@
 """Answers the model's calls to our tools within one model call, and keeps those calls from the caller."""
 
+import contextlib
 import time
 from typing import Any
 
@@ -29,6 +30,7 @@ class Lookups:
         # Words before a lookup would spoil a reply that must be one JSON value, so such a stream is held to its end.
         self.is_one_value = self._wire.wants_json(first.request.fields)
         self._hidden: list[Json] = []
+        self._spoken: Json | None = None  # The last hidden reply with words, unless those were streamed.
         self._carried: Json = {}  # Fields that earlier replies ask later requests to have.
         self._rounds = self._overruns = 0
         self._deadline: float | None = None
@@ -39,17 +41,26 @@ class Lookups:
     # What the caller sees. These do no I/O.
 
     def shown(self, response: Any) -> Any:
-        calls = self._calls_in(response)
-        return self._wire.without_calls(response, self._names) if calls and calls[0] else response
+        """A model may answer beside its call, as when it keeps a fact, and then have nothing to add."""
+        ours, calls = self._calls_in(response) or ([], None)
+        if self._spoken and calls == ours and not self._text_in(response):
+            own = {key: response[key] for key in ("id", "usage", "usageMetadata") if key in response}
+            return self._wire.without_calls(self._spoken, self._names) | own
+        return self._wire.without_calls(response, self._names) if ours else response
+
+    def _text_in(self, response: Json) -> str:
+        return self._wire.text_of(self._wire.read_reply(response).items).strip()
 
     def edit(self, event: Any) -> list[Any]:
         self._streams = True
         if event is END:
             self._end = [END]
             return []
-        events = self._filter.edit(event) if event else [event]
-        for each in filter(None, events):
-            self._seen.add(each)
+        events = [event]
+        with contextlib.suppress(*UNREADABLE):  # The caller gets an event that we cannot read as it came.
+            events = self._filter.edit(event) if event else events
+            for each in filter(None, events):
+                self._seen.add(each)
         return events
 
     def ending(self) -> list[Any]:
@@ -94,6 +105,7 @@ class Lookups:
             attempt.position.session.journal.report(attempt.measure.tip if attempt.measure else 0, event)
         if goes_on:
             self._hidden += self._redacted([*answer.items, *results])
+            self._spoken = response if not self._streams and self._text_in(response) else self._spoken
             self._carried |= wire.carried_over(response)
             return self._next(attempt)
         hidden = Hidden(self._hidden, None)

@@ -1,6 +1,8 @@
 """Decides whether our tools join a request, for the doors that run them without the caller's help."""
 
 import copy
+import functools
+import time
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -16,8 +18,9 @@ from backscroll.wire.request import Request
 
 _MANY_TOOLS_BYTES = 6_000  # Under this size a client's tools are all sent, so there is nothing to search for.
 _REMEMBERED = 1_000
+_BELIEVED_SECONDS, _DOUBTED_SECONDS = 86_400, 300
 # The kinds of request that were refused for our tools, by store. A conversation's log has its own, for other workers.
-_refused: WeakKeyDictionary[object, set[tuple[str, str]]] = WeakKeyDictionary()
+_refused: WeakKeyDictionary[object, dict[tuple[str, str], float]] = WeakKeyDictionary()
 
 
 class Offer:
@@ -42,8 +45,7 @@ class Offer:
         step = log.previous_step(tip)
         view = log.view(step.view if step else 0)
         self.names, self.were_sent = {}, READ in view.recall
-        known, remembered = log.learned[request.model].values.get("refuses_tools"), _refused.get(log.store)
-        if (known and known == self._kind) or (remembered and (self._tenant, self._kind) in remembered):
+        if self._was_refused(log):
             self.is_waiting = False
             return request
         # Once they have joined they stay, since every change to the tools costs the prompt cache.
@@ -61,14 +63,23 @@ class Offer:
 
     def remember_refusal(self, journal: Journal, tip: int) -> None:
         """The request was refused with our tools, and accepted without."""
-        remembered = _refused.setdefault(journal.log.store, set())
-        if len(remembered) >= _REMEMBERED:
-            remembered.clear()
-        remembered.add((self._tenant, self._kind))
-        learned = {"model": self._request.model, "refuses_tools": self._kind}
+        # If they were taken before, the cause may have been a passing one, or the request's size.
+        until = time.time() + (_DOUBTED_SECONDS if self.were_sent else _BELIEVED_SECONDS)
+        if not self.were_sent:
+            remembered = _refused.setdefault(journal.log.store, {})
+            if len(remembered) >= _REMEMBERED:
+                remembered.clear()
+            remembered[self._tenant, self._kind] = until
+        learned = {"model": self._request.model, "refuses_tools": {self._kind: until}}
         journal.write(lambda batch: journal.log.secret and batch.add("limit", tip, learned))
 
-    @property
+    def _was_refused(self, log: Log) -> bool:
+        own, others = log.learned[self._request.model].values.get("refuses_tools", {}), _refused.get(log.store, {})
+        return bool(own or others) and time.time() < max(
+            own.get(self._kind, 0), others.get((self._tenant, self._kind), 0)
+        )
+
+    @functools.cached_property
     def _kind(self) -> str:
         """Requests are of a kind if they have the same model, options, way of reasoning and number of tools."""
         request = self._request

@@ -73,7 +73,7 @@ class Reply:
     def take(self, response: Any) -> None:
         """A response that came in one piece."""
         body = _body_of(response)
-        self.watch(body)
+        self._watch(body)
         self._fields = {} if self._read else self._wire.usage_fields(body)
         self._has_failed = bool(self._wire.error_in(body))
         self.response = None if self._has_failed else body
@@ -83,7 +83,7 @@ class Reply:
         if event is END or event == {}:
             return
         self._fields |= self._wire.usage_fields(event)
-        self.watch(event)
+        self._watch(event)
         self._has_failed = self._has_failed or bool(self._wire.error_in(event))
         if self._has_failed or (self._is_stored and not self._is_cut):
             return
@@ -98,7 +98,7 @@ class Reply:
         self._has_events = True
         if self.attempt.is_held:  # The caller may leave its loop with `break`, and then close the conversation.
             self.attempt.position.end_stream = self._end_early
-        if self._assembly.is_whole and self.response is None:
+        if self._assembly.is_whole and not self._is_stored:
             self.response = self._assembly.response()
 
     def is_due(self, event: Any) -> bool:
@@ -161,7 +161,9 @@ class Reply:
         """None for anything but a reply: a caller's `send` may return whatever it likes."""
         wire, request = self._wire, self.attempt.request
         try:
-            response = self.response if isinstance(self.response, dict) else jsonio.plain(self.response, "the reply")
+            response = (
+                jsonio.plain(self.response, "the reply") if hasattr(self.response, "model_dump") else self.response
+            )
             items = wire.read_reply(response).items
         except UNREADABLE:
             return None
@@ -169,7 +171,7 @@ class Reply:
             return Said(items, results, response["id"], shown_id)
         return Said(items if results or len(items) != 1 else [_spelled_as_before(items[0], request)], results)
 
-    def watch(self, event: Any) -> None:
+    def _watch(self, event: Any) -> None:
         """A copied placeholder is reported before its call can run. That call has no reference yet."""
         if self._tail is not None:
             text = self._tail + arguments_in(self._wire, event)

@@ -27,7 +27,7 @@ def wrapped(client: Any, calls: Calls) -> Any:
     if not all(callable(getattr(getattr(plain, "_api_client", None), name, None)) for name in _METHODS):
         raise unsupported("google-genai", "model calls do not go through the client's _api_client")
     if "HttpResponse" not in str(inspect.signature(plain._api_client.request_streamed).return_annotation):
-        raise unsupported("google-genai", "this version is too old, since its streams hold no HTTP responses")
+        raise unsupported("google-genai", "streams do not yet hold HTTP responses (they do in 1.30)")
 
     def close(_: Any) -> None:
         calls.close()
