@@ -25,6 +25,11 @@ from backscroll.jsonio import Json
 from backscroll.wire import WIRES, media
 from backscroll.wire.usage import Usage
 
+# The conversation whose tool is running. Pydantic AI does not tell a delegate's run who called it.
+_caller: contextvars.ContextVar[str | None] = contextvars.ContextVar("backscroll_caller", default=None)
+# The ids that Pydantic AI makes up are UUIDs of version 7.
+_MADE_UP_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")
+
 
 @dataclass
 class _Fitting:
@@ -42,6 +47,7 @@ class BackscrollCapability(Adapter, AbstractCapability[Any]):
 
     # Only the copy that serves a run has these, so they go when the run does.
     _message_map: MessageMap
+    _thread: str  # The conversation of the main agent.
     _fitting: _Fitting | None = None
 
     def __init__(self, *, include: Iterable[str] = (), **options: Unpack[Options]) -> None:
@@ -58,9 +64,21 @@ class BackscrollCapability(Adapter, AbstractCapability[Any]):
         return CapabilityOrdering(position="innermost")
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
-        run = copy.copy(self)
-        run._message_map = MessageMap(self.conversation(ctx.conversation_id or run_name()), messages)
+        run, name, parent = copy.copy(self), ctx.conversation_id or run_name(), _caller.get()
+        # A delegate is named as a sub-agent, so that it has its caller's owner and is deleted with it.
+        if parent and _MADE_UP_ID.fullmatch(name) and not await asyncio.to_thread(self._engine.store.find, name):
+            name = f"{parent[:400]}/run-{name.replace('-', '')}"
+        is_delegate = parent and name.startswith(f"{parent[:400]}/run-")
+        run._thread = parent if parent and is_delegate else name
+        run._message_map = MessageMap(self._engine.conversation(name, parent=parent if is_delegate else None), messages)
         return run
+
+    async def wrap_tool_execute(self, ctx: RunContext[Any], *, args: Any, handler: Any, **_: Any) -> Any:
+        token = _caller.set(self._thread)
+        try:
+            return await handler(args)
+        finally:
+            _caller.reset(token)
 
     def get_toolset(self) -> FunctionToolset[Any]:
         return FunctionToolset([self._tool(*spec) for spec in self._specs], id="backscroll")
