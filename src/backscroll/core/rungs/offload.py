@@ -24,6 +24,8 @@ _WORTH_SHORTENING = 150
 _FRONT_TOKENS = 300  # About what the notice and the headings of a front take.
 # However much the user's words and the pins take, this share of the room is left for what is new.
 _LEAST_SHARE = 0.3
+# The share of that room which parallel results leave to earlier work. The record gets about half of it.
+_RECORD_SHARE = 0.5
 
 _Sized = tuple[PartRef, float]  # A part, and the tokens that its preview may take.
 
@@ -69,7 +71,10 @@ def _large_work(draft: Draft, after: int) -> Iterator[_Sized]:
     )
     yield from ((part_ref, size) for part_ref in blocks if part_ref.part.tokens > cap)
     for results in by_round.values():
-        yield from _over_budget(results, cap, min(_RESULTS_IN_ROUND * cap, room), size)
+        # Many results at once must not wipe out the record of earlier work, unless that would save them all from loss.
+        is_saved = cap == room and not limits.recall.available and sum(each.part.tokens for each in results) <= room
+        for_record = 0 if len(results) == 1 or is_saved else _for_record(draft, room)
+        yield from _over_budget(results, cap, min(_RESULTS_IN_ROUND * cap, room - for_record), size)
 
 
 def _large_messages(draft: Draft, after: int) -> Iterator[_Sized]:
@@ -100,6 +105,11 @@ def _most_room(draft: Draft, after: int) -> float:
     words += sum(section.tokens for section in draft.view.front if section.kind == "charter")
     kept = min(words, limits.charter_capacity) + limits.count(pinned_text(draft.pinned)) + turn + _FRONT_TOKENS
     return max(limits.budget * SAFE - draft.fixed - kept, limits.room * _LEAST_SHARE)
+
+
+def _for_record(draft: Draft, room: float) -> float:
+    earlier = sum(draft.weights[: newest_start(draft)]) + sum(section.tokens for section in draft.view.front)
+    return min(earlier, room * _RECORD_SHARE)
 
 
 def _over_budget(results: Sequence[PartRef], cap: float, round_cap: float, size: float) -> list[_Sized]:

@@ -15,7 +15,7 @@ from backscroll.core.tools.ours import OwnTools
 from backscroll.core.tools.specs import TOOL_SEARCH
 from backscroll.core.ways_back import WaysBack
 from backscroll.engine.options import Config, Hints
-from backscroll.engine.state.window import Budget as Budget
+from backscroll.engine.state.window import Budget
 from backscroll.jsonio import Json
 from backscroll.log.own_tools import own_tools_in
 from backscroll.log.redaction import redact_item, redact_value, without_credentials
