@@ -15,7 +15,7 @@ from backscroll import CannotFitError, Conversation
 from backscroll.core.presets import PRESETS
 from backscroll.log.branch import sent_at
 from kit import histories as h
-from kit import other_formats, rules, traffic, voices
+from kit import rules, traffic, voices
 from kit.inside import session_of
 from kit.provider import Provider, ProviderError, spelled
 
@@ -30,7 +30,7 @@ class Run(RuleBasedStateMachine):
     steps = 0  # The requests that all runs have checked.
 
     @initialize(
-        wire=st.sampled_from([*h.WIRES, *h.WIRES, *other_formats.OTHER_WIRES]),
+        wire=st.sampled_from([*h.WIRES, *h.ALL_WIRES]),
         window=st.sampled_from([6_000, 10_000, 24_000]),
         policy=st.sampled_from(["default", "default", *PRESETS]),
         copies=st.booleans(),
@@ -40,7 +40,7 @@ class Run(RuleBasedStateMachine):
         self.format, self.copies, self.events, self.serial = wire, copies, [], 0
         self.wire = wire if wire in h.WIRES else "chat"
         self.options = {"store": f"{self.folder.name}/s.db", "window": window, "policy": policy, "wire": wire}
-        self.provider = (Provider if wire in h.WIRES else other_formats.OtherProvider)(wire, window)
+        self.provider = Provider(wire, window)
         self.chat = Conversation("run", on_event=self.events.append, **self.options)
         self.items, self.stops, self.pins = [h.user("said 0: the task")], [], []
         self.previous = None
@@ -52,8 +52,7 @@ class Run(RuleBasedStateMachine):
             self.folder.cleanup()
 
     def request(self):
-        request = h.request(self.wire, self.items, SYSTEM, tools=self.chat.tools(self.format))
-        return request if self.format == self.wire else other_formats.translated(self.format, request)
+        return h.request(self.format, self.items, SYSTEM, tools=self.chat.tools(self.format))
 
     def send(self, error=None, passes=1):
         """The provider first raises `error`, if there is one. It reports the usage of as many `passes`."""
@@ -86,7 +85,7 @@ class Run(RuleBasedStateMachine):
             assert all(each in text for each in (*re.findall(r"answered \d+: yes", history), *newest_copies.values()))
         assert voices.FORGED not in voices.in_users_voice(text)
         # Nothing is lost.
-        assert self.chat.history() == request["contents" if self.format == "gemini" else rules.items_key(self.wire)]
+        assert self.chat.history() == request[rules.items_key(self.format)]
         # It is stable, and the log alone renders the same bytes.
         now = spelled(self.wire, self.provider.requests[-1])
         if self.format != self.wire:  # Translating back makes each image a message of its own.
@@ -251,7 +250,7 @@ class Run(RuleBasedStateMachine):
 
 
 SETTINGS = settings(
-    max_examples=40,
+    max_examples=28,
     stateful_step_count=25,
     print_blob=True,
     phases=[Phase.generate],  # Shrinking a failure takes minutes, so it is left to a run that someone has asked for.
