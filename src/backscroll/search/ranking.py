@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from backscroll.core.credentials import mask_credentials
-from backscroll.core.recall.terms import places, query_terms
+from backscroll.core.recall.terms import joined_terms, places, query_terms
 from backscroll.search import dates, indexing
 from backscroll.search.indexing import PARTLY, SPEAKER, STATED
 from backscroll.search.scope import Scope
@@ -99,10 +99,12 @@ def rank(
     terms = [field + term for term in sorted(query_terms(query), key=lambda term: (-len(term), term))[:_MOST_TERMS]]
     named = None if stated else dates.period_in(query, now or time.time(), scope.timezone)
     period = named and (named[0], named[1] + _AFTERWARDS)
-    _read_unindexed(scope, terms, period, found)
+    # An entry gains by these, but lacks nothing without them.
+    joined = [] if stated else sorted(joined_terms(query) - {*terms})[: _MOST_TERMS - len(terms)]
+    _read_unindexed(scope, terms + joined, period, found)
     by_key = {each.key: each for each in scope.listings}
     if indexed := [each for each in scope.listings if each.indexed]:
-        _read_index(scope, indexed, terms, within, found)
+        _read_index(scope, indexed, terms, joined, within, found)
     if period and indexed:
         dated = index.written_between(scope.store, [each.key for each in indexed], *period, _MOST_POSTINGS)
         found.add(_PERIOD, dated, len(dated))
@@ -146,7 +148,7 @@ def rank(
             for row in rows
         ],
         {term.removeprefix(field): weight for term, weight in weights.items()},
-        len(terms) - len(weights),
+        sum(term not in weights for term in terms),
         all(
             len(held) >= found.counts[term] or len(held) < _POSTINGS_OF_COMMON for term, held in found.postings.items()
         ),
@@ -177,7 +179,9 @@ def _behind(scope: Scope) -> Iterator[Listing]:
     yield from index.has_unindexed(scope.store, [each for each in scope.listings if not scope.is_home(each.name)])
 
 
-def _read_index(scope: Scope, listings: list[Listing], terms: list[str], within: dates.Period, found: _Found) -> None:
+def _read_index(
+    scope: Scope, listings: list[Listing], terms: list[str], joined: list[str], within: dates.Period, found: _Found
+) -> None:
     groups: defaultdict[str, list[Listing]] = defaultdict(list)
     for each in listings:
         groups[scope_of(each.key, each.owner)].append(each)
@@ -187,17 +191,17 @@ def _read_index(scope: Scope, listings: list[Listing], terms: list[str], within:
         rows = EVERY_ROW if group[0].owner is None or len(group) > 1 else rows_of(group[0].key)
         with scope.store.reading() as sql:
             read = functools.partial(full_text.postings, sql, name, rows, within)
-            counts = {term: full_text.count(sql, name, rows, term) for term in terms}
+            counts = {term: full_text.count(sql, name, rows, term) for term in terms + joined}
             present = sorted(filter(counts.__getitem__, counts), key=counts.__getitem__)
             rarer = [term for term in present if counts[term] <= _MOST_POSTINGS] or present[:1]
             found.partly += read(_MOST_POSTINGS, [PARTLY])
             if present:
                 found.spoken.update(each.row for each in read(_MOST_POSTINGS, [SPEAKER + term for term in present]))
             # These may hold the query word for word, so none is passed over for being old.
-            with_all = read(_MOST_POSTINGS, *([term] for term in present)) if len(rarer) < len(present) else []
+            with_all = read(_MOST_POSTINGS, *([term] for term in terms)) if len(rarer) < len(present) else []
             for term in present:
                 held = read(_MOST_POSTINGS, [term]) if term in rarer else read(_POSTINGS_OF_COMMON, [term], rarer)
-                found.add(term, held + with_all, counts[term])
+                found.add(term, held + with_all * (term in terms), counts[term])
 
 
 def _read_partly_indexed(scope: Scope, listings: dict[int, Listing], terms: list[str], found: _Found) -> None:

@@ -34,7 +34,7 @@ _MATCH_CHARS, _PASSAGE_CHARS, _SEQUEL_CHARS = 500, 800, 300
 _ENOUGH_FOR_QUESTION, _ENOUGH_FOR_ORDER = 1.8, 3.0
 # or if one of them is this rare and they have this share of the weight of the user's words,
 _RARE, _SHARE = 0.65, 0.3
-# or if the user stated this share of a question's words, however common,
+# or if it has this share of a question's words, however common (one is enough only if the user stated it),
 _MOST = 0.6
 # or if it is this close in meaning, and among the closest few.
 _CLOSE, _BY_MEANING, _FOR_CLOSENESS = 0.3, 3, 2.0
@@ -133,7 +133,7 @@ def _matches_well(passage: Passage, found: Candidate, cue: Cue, search: Search, 
     if passage.highest >= _RARE and _NAME.search(found.text, *passage.rarest):
         return True
     share = passage.score / (sum(search.weights.values()) + search.absent or 1)
-    if is_stated and cue.is_question and share >= _MOST:
+    if cue.is_question and share >= _MOST and (is_stated or passage.score > passage.highest):
         return True
     # Code and logs share a rare word with an order by chance far more often than what somebody said does.
     is_wanted = cue.is_question or found.part_ref.part.kind == "text"

@@ -67,6 +67,13 @@ def query_terms(query: str) -> set[str]:
     )
 
 
+def joined_terms(query: str) -> set[str]:
+    """The identifiers that neighbouring words of a query would make, as "order id" does `order_id`."""
+    words = _ASCII_WORD.findall(query.lower())
+    runs = (words[at : at + length] for length in (2, 3) for at in range(len(words) - length + 1))
+    return {_stem("".join(run)) for run in runs if _STOP_WORDS.isdisjoint(run)}
+
+
 def places(text: str, terms: Collection[str]) -> Iterator[tuple[int, int, str]]:
     """The start and end of the terms' occurrences, with the term, in order.
 
