@@ -30,7 +30,8 @@ test: .venv/installed-dev
 # The guarantees on fresh random histories. SHRINK=1 makes a failure as small as it can be, which takes minutes.
 STEPS ?= 3000
 soak: .venv/installed-dev
-	BACKSCROLL_TEST_SOAK=$(STEPS) BACKSCROLL_TEST_SHRINK=$(SHRINK) $(BIN)/pytest -q tests/engine/test_guarantees.py::test_soak
+	BACKSCROLL_TEST_SOAK=$(STEPS) BACKSCROLL_TEST_SHRINK=$(SHRINK) $(BIN)/pytest -q \
+		tests/engine/test_guarantees.py::test_soak tests/engine/test_guarantees_end_to_end.py::test_soak
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
