@@ -146,6 +146,19 @@ def test_a_refusal_that_is_not_about_our_tools_is_raised_and_teaches_nothing(con
     assert [has_ours(body) for body in provider.requests] == [True, False, True]
 
 
+def test_tools_that_are_refused_midway_cost_the_history_nothing(connect, events):
+    provider, client = connect("chat", recall=True)
+
+    def refuse_tools(body):
+        if has_ours(body) and "reasoning_effort" in body:
+            raise ProviderError(f"Not with this effort. Request req_{len(provider.requests)}x.")
+
+    provider.script, api = refuse_tools, client().chat.completions
+    for rounds, options in ((4, {}), (5, {"reasoning_effort": "high"}), (6, {"reasoning_effort": "high"})):
+        api.create(model="m", messages=(items := rig.long_history("chat", rounds)), max_tokens=99, **options)
+    assert (provider.requests[-1]["messages"], len(events.of("tools.refused"))) == (items, 1)
+
+
 def test_a_series_of_lookups_ends_at_its_deadline(connect, monkeypatch):
     monkeypatch.setattr(lookups, "MOST_SECONDS", -1)
     provider, client = connect("chat", recall=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -24,12 +25,13 @@ from backscroll.log.names import is_found_by_content
 from backscroll.log.own_tools import own_tools_in
 from backscroll.telemetry.events import warning
 from backscroll.wire.base import Rendered
-from backscroll.wire.refusals import classify, rejection_status, status_of
+from backscroll.wire.refusals import classify, rejection_status, status_of, words_of
 from backscroll.wire.request import Request, read_request
 from backscroll.wire.usage import Usage
 
 # Beside the usual statuses, servers refuse tools with these: a gateway with 404, and llama.cpp with 500.
 _MAY_REFUSE_TOOLS = (403, 404, 405, 500, 501)
+_NUMBERED = re.compile(r"\b[^\W\d]*\d\w*")  # Such as the id of a request, which differs each time.
 
 
 class Said(NamedTuple):
@@ -55,6 +57,7 @@ class Attempt:
         self.our_tools = offer.names if offer and not call.hints.shadow else {}
         self._suspected: Offer | None = None  # They were left out of this try, to see whether they were to blame.
         self._is_proof = self._is_last = False
+        self._complaint: str | None = None  # About the larger request that this one takes the place of.
         if self._fitted.step:
             position.move_to(self._fitted.step.tip)
 
@@ -152,8 +155,14 @@ class Attempt:
         smaller = self._mended(error, self.offer or (None if is_overflow else self._suspected))
         if smaller and is_overflow:
             smaller._suspected, smaller._is_proof = self._suspected, self._is_proof
-        if not smaller and suspected and (smaller := self._without(suspected, call._replace(retry=None), error)):
-            smaller._is_last = True
+        complaint = _NUMBERED.sub("", words_of(error))
+        if smaller:
+            smaller._complaint = complaint
+        # A smaller request that gets another complaint shows that the first was about size, and not about our tools.
+        elif suspected and self._complaint in (None, complaint):
+            smaller = self._without(suspected, call._replace(retry=None), error)
+            if smaller:
+                smaller._is_last = True
         return smaller
 
     def _mended(self, error: Any, offer: Offer | None) -> "Attempt | None":

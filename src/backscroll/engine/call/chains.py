@@ -36,7 +36,7 @@ class Link(NamedTuple):
         """A request that names this response, as one on the stored history."""
         step = log.step_at(self.end)
         leading = request_of(log, step).leading if step else []
-        fields = {key: value for key, value in given.fields.items() if key != PREVIOUS} | {given.wire.key: []}
+        fields: Json = {key: value for key, value in given.fields.items() if key != PREVIOUS} | {given.wire.key: []}
         return replace(given, fields=fields, leading=leading, items=[*leading, *given.items], uses_stored=True)
 
     def body(self, fitted: Fitted, request: Request) -> Json:
