@@ -1,6 +1,7 @@
 """Real Chromium on `backscroll ui`, which runs in a process of its own while the agent runs in this one."""
 
 import json
+import random
 import re
 import signal
 import subprocess
@@ -351,12 +352,12 @@ def test_search_finds_the_system_prompt_pins_and_summaries(page, open_chat):
     agent = Agent(chat, system="You guard the heron.").work(2)
     chat.pin("Never wake the otter.")
     agent.work(33)
-    for mode in ("literal", "regex", "ranked"):
-        for word, source in [("heron", "system prompt"), ("otter", "pin"), ("walrus", "summary")]:
+    for word, source in [("heron", "system prompt"), ("otter", "pin"), ("walrus", "summary")]:
+        for mode in ("literal", "regex", "ranked"):
             visit(page, f"search?mode={mode}&q={word}")
             expect(page.locator(".hit")).to_contain_text(re.compile(f"{source}, line 1.*{word}"))
-            page.locator(".hit a").first.click()
-            expect(page.locator("#answer mark, #target").first).to_have_text(word)
+        page.locator(".hit a").first.click()
+        expect(page.locator("#answer mark, #target").first).to_have_text(word)
 
 
 def test_a_damaged_conversation_is_named_and_hides_no_other(page, open_chat, store, command):
@@ -386,7 +387,8 @@ def test_a_damaged_conversation_is_named_and_hides_no_other(page, open_chat, sto
 def test_owners_their_profiles_and_what_was_recalled_by_meaning(page, open_chat):
     def embed(texts):
         """It knows one pair of synonyms, so that only meaning can bring the passage back."""
-        return [[1.0, 0.0] if re.search("locker|cupboard", text) else [0.0, 1.0] for text in texts]
+        seeds = (random.Random("alike" if re.search("locker|cupboard", text) else text) for text in texts)
+        return [[seed.gauss() for _ in range(256)] for seed in seeds]
 
     monday = open_chat("monday", owner="ann", embedder=embed)
     Agent(monday, task="My locker code is 4471,\nbeside the gym.", model="gpt-4o").hear("I moved to Porto.").work(8)

@@ -15,7 +15,7 @@ from backscroll.log.log import Log
 from backscroll.recall import read
 from backscroll.reports.bill import Account, Charge
 from backscroll.reports.compactions import explained
-from backscroll.reports.inspection import branch_of, inspect_step, stats_at, within
+from backscroll.reports.inspection import branch_of, every_branch, inspect_step, stats_at, within
 from backscroll.reports.listing import listings_of
 from backscroll.reports.searching import search_store
 from backscroll.reports.timeline import StepStats
@@ -176,8 +176,8 @@ def reference(reader: Reader, id: str = "", ref: str = "", offset: int = 0, leng
         found = read.original(branch, f"m{number}-m{rest[0] - 1}" if rest else ref)
         steps = (each.number for each in opened.statistics.timeline.steps if each.step.tip >= number)
         arrived = next(steps, None) if number else None
-        current, replies = Branch(opened.log, opened.log.end).members, opened.log.tree.replies
-        abandoned = [each for each in numbers[:_ENTRIES] if each and each not in current and not replies[each]]
+        left = every_branch(opened.log).members - Branch(opened.log, opened.log.end).members
+        abandoned = [each for each in numbers[:_ENTRIES] if each in left]
     start = min(offset, len(found.text)) // _PAGE_CHARS * _PAGE_CHARS
     return {
         "id": id,
