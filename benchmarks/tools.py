@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from backscroll import Conversation
-from backscroll.reports.bill import price
+from backscroll.reports.prices import price
 from backscroll.tokens.estimate import estimate
 from backscroll.wire import WIRES
 from backscroll.wire.usage import Usage

@@ -191,7 +191,7 @@ def test_summary_prompts_stand_side_by_side(evaluate):
 
 
 def test_a_trial_that_tests_nothing_is_not_scored(evaluate):
-    Path("whole.toml").write_text('[policy]\nexempt_tools = ["deploy"]\n')
+    Path("whole.toml").write_text('[policy]\nexempt_tools = ["deploy"]\noffload_results_over = 3000\n')
     result = evaluate(careful, "--only", "error", "--policy", "whole.toml", "--json", status=1)
     assert result.json["results"][0]["evals"]["error"]["rate"] is None
     assert "nothing to recall" in result.err

@@ -6,10 +6,9 @@ import json
 import pytest
 
 from backscroll import Policy
-from backscroll.reports.alerts import rules, watch
+from backscroll.reports.alerts import watch
 from backscroll.wire import WIRES
 from kit import histories as h
-from kit.extending import add_file
 from kit.histories import Agent
 from kit.many_tools import NAMES, spec
 
@@ -83,25 +82,6 @@ def raised(events):
 
 def test_every_alert_has_its_runs():
     assert {run.__name__ for run in RUNS} == set(watch.alert_names())
-
-
-NEW_ALERT = """
-from backscroll.reports.alerts.alert import Alert
-
-def check(recent):
-    return Alert("long_run", "Five steps.", "window", "Raise window.") if len(recent) >= 5 else None
-"""
-
-
-def test_an_alert_is_added_as_one_file(tmp_path, open_chat, events, serve, request):
-    add_file(request, rules, tmp_path / "long_run.py", NEW_ALERT)
-    rules.all_rules.cache_clear()
-    request.addfinalizer(rules.all_rules.cache_clear)
-    chat, dashboard = open_chat(), serve()
-    assert 'backscroll_alerts_total{alert="long_run"} 0' in dashboard.get("/metrics").text
-    Agent(chat).work(5, "ok")
-    assert raised(events) == ["long_run"]
-    assert dashboard.get("/api/overview").json()["conversations"][0]["alerts"][0]["alert"] == "long_run"
 
 
 @pytest.mark.slow
@@ -183,7 +163,7 @@ def test_a_limit_that_keeps_falling_is_a_ceiling(open_chat, events):
 
 
 def test_a_broken_rule_does_not_stop_the_run(open_chat, monkeypatch, caplog):
-    monkeypatch.setattr(watch, "all_rules", lambda: {"broken": lambda _: 1 / 0})
+    monkeypatch.setattr(watch, "RULES", [lambda _: 1 / 0])
     assert len(Agent(open_chat()).work(6).provider.requests) == 6
     assert "an alert rule failed" in caplog.text
 

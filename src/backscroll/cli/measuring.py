@@ -3,17 +3,16 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from backscroll.cli.common import existing_store, say
 from backscroll.jsonio import Json
+from backscroll.lab.replay import Setup, describe
+from backscroll.lab.transcripts.read import read_file, read_stored
+from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.upkeep.verify import naming_damage
-
-if TYPE_CHECKING:
-    from backscroll.lab.replay import Setup
-    from backscroll.lab.transcripts.transcript import Transcript
 
 FilesArgument = Annotated[
     list[Path] | None,
@@ -33,9 +32,7 @@ CounterOption = Annotated[
 ]
 
 
-def read_transcripts(files: list[Path] | None, names: list[str] | None, store: str | None) -> "list[Transcript]":
-    from backscroll.lab.transcripts.read import read_file, read_stored
-
+def read_transcripts(files: list[Path] | None, names: list[str] | None, store: str | None) -> list[Transcript]:
     if not files and not names:
         raise typer.BadParameter("give a FILE, or --id for a stored conversation")
     transcripts = [transcript for file in files or [] for transcript in read_file(file)]
@@ -47,10 +44,8 @@ def read_transcripts(files: list[Path] | None, names: list[str] | None, store: s
     return transcripts
 
 
-def introduce(transcripts: "list[Transcript]", setup: "Setup", *, quietly: bool) -> list[Json]:
+def introduce(transcripts: list[Transcript], setup: Setup, *, quietly: bool) -> list[Json]:
     """Say how each input was read. Notes go to standard error even beside JSON."""
-    from backscroll.lab.replay import describe
-
     inputs = [describe(transcript, setup) for transcript in transcripts]
     for each in inputs:
         if not quietly:

@@ -1,17 +1,16 @@
 """`backscroll replay`."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from backscroll.cli import measuring
 from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
 from backscroll.lab import charts
+from backscroll.lab import replay as lab
+from backscroll.lab.policies import named_policies
 from backscroll.reports.bill import counted
-
-if TYPE_CHECKING:
-    from backscroll.lab.replay import Result
 
 _CHART_WIDTH = 60
 
@@ -29,9 +28,6 @@ def replay(
     as_json: JsonOption = False,
 ) -> None:
     """Measure recorded runs under one or more policies, beside no management."""
-    from backscroll.lab import replay as lab
-    from backscroll.lab.policies import named_policies
-
     compared = {"none": None, **named_policies(policies or [], but="none")}
     setup = lab.Setup(window, model, counter, store, lab.configured_summarizer() if summarize else None)
     transcripts = measuring.read_transcripts(files, names, source or store)
@@ -51,7 +47,7 @@ def replay(
             say(f"Kept as {kept}")
 
 
-def _say_results(results: "dict[str, Result]") -> None:
+def _say_results(results: dict[str, lab.Result]) -> None:
     say()
     rows = (
         [
@@ -69,7 +65,7 @@ def _say_results(results: "dict[str, Result]") -> None:
     say_table(["policy", "bill/step", "cost", "saving", "misses", "compactions", "cache breaks", "too long"], rows)
 
 
-def _say_chart(results: "dict[str, Result]", window: int) -> None:
+def _say_chart(results: dict[str, lab.Result], window: int) -> None:
     top = min(window, max(results["none"].sizes))
     levels = charts.BLOCKS if "utf" in (sys.stdout.encoding or "").lower() else charts.ASCII
     say(f"\nRequest size, step by step ({levels[-1]} is {top:,} tokens or more):")

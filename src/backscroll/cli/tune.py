@@ -10,10 +10,12 @@ from backscroll.cli import measuring
 from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
 from backscroll.jsonio import Json
 from backscroll.lab import charts
+from backscroll.lab import tune as lab
+from backscroll.lab.replay import Setup
+from backscroll.lab.tune import Trial
 
 if TYPE_CHECKING:
     from backscroll.lab.settings_file import SettingsFile
-    from backscroll.lab.tune import Trial
 
 
 def tune(
@@ -31,8 +33,6 @@ def tune(
     as_json: JsonOption = False,
 ) -> None:
     """Search the policy's settings on recorded runs, and write the cheapest that misses no more often."""
-    from backscroll.lab import tune as lab
-    from backscroll.lab.replay import Setup
     from backscroll.lab.settings_file import SettingsFile
 
     limit, file = lab.read_rate(max_misses) if max_misses else None, SettingsFile(output)
@@ -53,8 +53,8 @@ def tune(
         say_json({"inputs": inputs, "trials": rows, "chosen": rows[trials.index(chosen)], "written": path})
 
 
-def _say_trials(trials: "list[Trial]", best: "list[Trial]", chosen: "Trial") -> None:
-    def mark(trial: "Trial") -> str:
+def _say_trials(trials: list[Trial], best: list[Trial], chosen: Trial) -> None:
+    def mark(trial: Trial) -> str:
         return "*" if trial is chosen else "c" if trial is trials[0] else "o" if trial in best else "."
 
     points = sorted(((*trial.point, mark(trial)) for trial in trials), key=lambda point: ".oc*".index(point[2]))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from backscroll.jsonio import Json
-from backscroll.reports.bill import Account, Bill, Charge
+from backscroll.reports.bill import Account, Charge, Tally
 from backscroll.reports.timeline import LATEST_USAGE, StepStats, Timeline
 from backscroll.store.base import Database, Listing
 
@@ -42,13 +42,13 @@ class Statistics:
         self.timeline = Timeline()
         self._since, self._detailed = since, detailed
         self._settled = 0  # How many of the timeline's steps are in the fields below.
-        self._bill = Bill()
+        self._tally = Tally()
         self._charges: list[Charge] = []
         self._findings: dict[str, Json] = {}
 
     def refresh(self, store: Database, listing: Listing) -> "Statistics":
         # Steps that are older than their conversation were copied from one that it left, which paid for them.
-        timeline, self._bill.since = self.timeline, max(self._since, listing.created)
+        timeline, self._tally.since = self.timeline, max(self._since, listing.created)
         began = timeline.seq
         while timeline.seq < listing.seq:
             if not (records := store.records(listing.secret, timeline.seq, timeline.seq + _PAGE)):
@@ -62,19 +62,19 @@ class Statistics:
 
     def charged(self, first: int, last: int) -> Iterator[tuple[StepStats, Charge]]:
         """The steps with these numbers and those between. It needs `detailed`."""
-        bill, steps = self._bill.copy(), self.timeline.steps
-        charges = self._charges + [bill.add(stats) for stats in steps[self._settled :]]
+        tally, steps = self._tally.copy(), self.timeline.steps
+        charges = self._charges + [tally.add(stats) for stats in steps[self._settled :]]
         return zip(steps[first - 1 : last], charges[first - 1 : last], strict=True)
 
     def totals(self) -> Totals:
-        steps, bill, findings = self.timeline.steps, self._bill.copy(), dict(self._findings)
+        steps, tally, findings = self.timeline.steps, self._tally.copy(), dict(self._findings)
         for stats in steps[self._settled :]:
-            bill.add(stats)
+            tally.add(stats)
             _note(findings, stats)
         found = sorted(findings.values(), key=lambda finding: -finding["step"])
         found = [each | {"active": self.timeline.count - each["step"] < ACTIVE_STEPS} for each in found]
         return Totals(
-            bill.account,
+            tally.account,
             steps[-1].step.model if steps else None,
             steps[-1].status | {"trigger": steps[-1].step.trigger} if steps else None,
             [each for each in found if each["type"] == "alert"],
@@ -85,7 +85,7 @@ class Statistics:
         """The newest steps may still get their usage and events, so they are priced afresh each time."""
         steps = self.timeline.steps
         closed = steps[self._settled : -LATEST_USAGE]
-        charges = [self._bill.add(stats) for stats in closed]
+        charges = [self._tally.add(stats) for stats in closed]
         for stats in closed:
             _note(self._findings, stats)
         if self._detailed:

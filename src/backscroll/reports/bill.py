@@ -102,7 +102,7 @@ class Charge(NamedTuple):
     whole: Usage | None = None  # The usage without Backscroll, unless the step would not have been taken.
 
 
-class Bill:
+class Tally:
     """Takes one conversation's steps in order, and adds those since a given time to its `account`."""
 
     def __init__(self) -> None:
@@ -115,8 +115,8 @@ class Bill:
         self._hidden_at: int | None = None  # The size of the history, if the previous step was a hidden round.
         self._hidden: tuple[tuple[int, int], ...] = ()  # Where each hidden round lies in the history, and its tokens.
 
-    def copy(self) -> "Bill":
-        other = Bill()
+    def copy(self) -> "Tally":
+        other = Tally()
         vars(other).update(vars(self), account=replace(self.account))
         return other
 

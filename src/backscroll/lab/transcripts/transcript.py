@@ -17,7 +17,7 @@ from backscroll.wire.usage import Usage
 _NAMES_A_CALL = re.compile(r"(tool|function)[-_]?(call|request|use|invocation)s?", re.IGNORECASE)
 
 
-class Call(NamedTuple):
+class RecordedCall(NamedTuple):
     history: int  # How many items the request held.
     needs: frozenset[str]  # What the reply's tool calls copied from them.
     replied: int = 0  # How many items the reply had.
@@ -55,16 +55,18 @@ class Transcript:
         return [entry.item for entry in self.entries]
 
     @cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[RecordedCall]:
         """Those that were recorded, or else one for each turn of the model that answers something."""
-        calls, known, history = dict[int, Call](), set[str](), 0
+        calls, known, history = dict[int, RecordedCall](), set[str](), 0
         for from_model, run in itertools.groupby(self.entries, lambda entry: entry.role == "model"):
             turn = list(run)
             if from_model and history:
-                calls[history] = Call(history, frozenset(facts_used(turn) & known), len(turn))
+                calls[history] = RecordedCall(history, frozenset(facts_used(turn) & known), len(turn))
             history += len(turn)
             known |= facts_in("\n".join(map(text_of, turn)))
-        listed = [calls.get(at, Call(at, frozenset()))._replace(usage=usage) for at, usage in self.recorded if at]
+        listed = [
+            calls.get(at, RecordedCall(at, frozenset()))._replace(usage=usage) for at, usage in self.recorded if at
+        ]
         return listed or list(calls.values())
 
     def unread_calls(self) -> str:

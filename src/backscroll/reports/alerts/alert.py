@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-ENOUGH_STEPS = 5  # What is seen in fewer steps than this may be chance.
-ENOUGH_TOKENS = 2_000  # Providers do not cache a shorter request, and their own framing distorts its count.
-
 
 class Alert(NamedTuple):
     """A problem, the setting that is most likely to help, and advice on how to change it.

@@ -10,7 +10,7 @@ from backscroll.jsonio import Json
 from backscroll.log.log import Log
 from backscroll.reports.alerts.alert import Alert
 from backscroll.reports.alerts.evictions import EVICTION_ALERTS, Evictions
-from backscroll.reports.alerts.rules import all_rules
+from backscroll.reports.alerts.rules import RULES
 from backscroll.reports.timeline import Timeline
 from backscroll.telemetry.events import warning
 
@@ -21,7 +21,7 @@ _RECENT_RECORDS, _RECENT_ENTRIES = 600, 200  # How far back a new process looks.
 
 def alert_names() -> list[str]:
     """The name of every alert that can be raised."""
-    return [*all_rules(), *EVICTION_ALERTS]
+    return [*(rule.__name__ for rule in RULES), *EVICTION_ALERTS]
 
 
 class Watch:
@@ -51,7 +51,7 @@ class Watch:
         del timeline.steps[:-RECENT_STEPS]
         recent = timeline.steps
         raised = {event.get("alert") for stats in recent for event in stats.events}
-        alerts = {each.alert: each for each in (*found, *(rule(recent) for rule in all_rules().values())) if each}
+        alerts = {each.alert: each for each in (*found, *(rule(recent) for rule in RULES)) if each}
         return [
             warning("alert", **each._asdict()) | {"refs": list(each.refs), "step": log.step_count}
             for each in alerts.values()
