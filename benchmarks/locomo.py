@@ -4,7 +4,7 @@
 
 FILE holds conversations in LoCoMo's format. The data is CC BY-NC 4.0, and is not part of this project. Each dated
 session becomes a conversation of one owner. The questions that LoCoMo marks as having no answer are left out.
-`--embedder` downloads all-MiniLM-L6-v2, and needs `pip install onnxruntime 'tokenizers<1' huggingface_hub`.
+`--embedder` uses embedder="local".
 """
 
 import argparse
@@ -22,26 +22,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from kit.postgres import running_server
 
 UNANSWERABLE = 5
-
-
-def minilm():
-    import numpy
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    model, words = (hf_hub_download("Xenova/all-MiniLM-L6-v2", name) for name in ("onnx/model.onnx", "tokenizer.json"))
-    session, tokenizer = onnxruntime.InferenceSession(model), Tokenizer.from_file(words)
-    tokenizer.enable_truncation(256)
-    tokenizer.enable_padding()
-
-    def embed(texts):
-        encoded = tokenizer.encode_batch(texts)
-        ids, mask = (numpy.array([getattr(each, name) for each in encoded]) for name in ("ids", "attention_mask"))
-        (states, *_) = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0})
-        return (states * mask[..., None]).sum(axis=1)
-
-    return embed
 
 
 def load(location, owner, talk, embedder):
@@ -67,13 +47,15 @@ def main():
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--embedder", action="store_true")
     options = parser.parse_args()
-    embedder, shares = minilm() if options.embedder else None, {5: [], 10: []}
+    embedder, shares = "local" if options.embedder else None, {5: [], 10: []}
     with tempfile.TemporaryDirectory() as folder:
         location = running_server().new_database() if options.postgres else f"{folder}/store.db"
         for number, sample in enumerate(json.loads(options.file.read_text(encoding="utf-8"))):
             ids = load(location, owner := f"pair-{number}", sample["conversation"], embedder)
             known = {each for turns in ids.values() for each in turns}
             with Store(location, embedder=embedder) as store:
+                for _ in range(5):  # Each search waits a little for vectors that are still missing.
+                    store.search("hello", owner=owner)
                 for qa in sample["qa"]:
                     # Some labels are misspelt, as in "D8:6; D9:17" and "D30:05".
                     named = {f"D{int(s)}:{int(t)}" for s, t in re.findall(r"D:?(\d+):(\d+)", " ".join(qa["evidence"]))}

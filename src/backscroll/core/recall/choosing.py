@@ -96,7 +96,9 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
         for place, each in enumerate(search.candidates):
             passage = best_passage(each.text, search.weights, _MATCH_CHARS)
             if each.key in closest or _matches_well(passage, each, cue, search, is_stated=search is stated):
-                score = (passage.score + _FOR_CLOSENESS * each.closeness) * (1 + _FOR_RANK / (1 + place))
+                # Nearly every word is rare among the user's statements, so those weights cannot be compared.
+                words = passage if search is everything else best_passage(each.text, everything.weights, _MATCH_CHARS)
+                score = (words.score + _FOR_CLOSENESS * each.closeness) * (1 + _FOR_RANK / (1 + place))
                 score *= _FOR_PROSE if each.part_ref.part.kind == "text" else 1
                 if score > scored.get(each.key, (0,))[0]:
                     scored[each.key] = score, each._replace(text=widened(each.text, passage, _PASSAGE_CHARS))
