@@ -31,7 +31,7 @@ def short_search(monkeypatch):
     for name, values in {
         "_TRIGGERS": (0.72, 0.3),
         "_LOW_MARKS": (0.3,),
-        "_WORKING_SETS": (),
+        "_RECORD_SHARES": (),
         "_TRIGGER_STEPS": (),
     }.items():
         monkeypatch.setattr(f"backscroll.lab.tune.{name}", values)

@@ -90,7 +90,7 @@ def test_a_bad_summary_is_rejected_and_the_step_goes_on(reply, cause, mode, open
     policy = Policy(summary=mode, summary_timeout=0.1 if cause == "no answer in" else 30)
     agent = work(Agent(open_chat(summarizer=reply, policy=policy)), 35)
     assert cause in events.of("summary.failed")[0]["message"]
-    assert "<bs:ledger>" in agent.text
+    assert "<bs:story>" in agent.text
     assert "<bs:summary" not in agent.text
 
 

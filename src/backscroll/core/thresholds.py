@@ -13,7 +13,7 @@ _LEAST_GROWTH = 0.15
 # Counts are estimates, so the trigger keeps this far below the size at which a model's price rises.
 _UNDER_PRICE_STEP = 0.9
 # The story takes at most this many tokens. In a large window the rest goes to whole rounds, which take no choosing.
-MOST_STORY = 22_000
+MOST_STORY = 12_000
 _DEFAULT_TRIGGER = amounts.any_of(Policy.model_fields["trigger"].default)
 
 

@@ -13,7 +13,9 @@ from backscroll.core.text import error_lines, leaves, one_line, without_colour, 
 from backscroll.core.view import Candidate
 
 # A call and its result are one row if the result is no longer than this.
-_ROW_CHARS = 240
+_ROW_CHARS, _LONGEST_ROW = 240, 1_000
+# What this many calls in a row had in common is left out of the next, unless it is as short as this.
+ALIKE, _PLAIN_CHARS = 3, 100
 _ARGUMENT_CHARS, _ARGUMENTS_CHARS = 200, 300
 _MOST_ERRORS, _LONGEST_RECEIPT = 4, 2_000
 # More than this of one text is not read, which bounds the time that a compaction takes.
@@ -36,6 +38,7 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
     output: str | None  # None if the call has no result.
     failed: bool
+    earlier: Sequence["Call"] = ()  # The last few calls to the same tool.
 
     @property
     def looks(self) -> bool:
@@ -115,13 +118,14 @@ def told(call: Call, kind: str, subject: str = "", *, written: str = "argument")
     short, long, room = [], {}, _ARGUMENTS_CHARS
     for key, value in call.arguments.items():
         text = value if isinstance(value, str) else flat(value)
+        text = _differing(text, [each.arguments.get(key) for each in call.earlier])
         if len(text) <= min(room, _ARGUMENT_CHARS) and "\n" not in text:
             short.append(text if len(call.arguments) == 1 and not text.isdigit() else f"{key}={text}")
             room -= len(short[-1])
         else:
             long[key] = value if isinstance(value, str) else jsonio.to_text(value)
     output = "no result" if call.output is None else call.output.strip() or "no output"
-    row = _row(output, call.arguments)
+    row = _row(output, call)
     head = f"{call.name}({', '.join([*short, *['…'] * bool(long)])})" + f" → {row}" * bool(row)
     reading = Reading([Candidate(0, "failure" if call.failed else kind, head)], subject, call.failed)
     for key, text in long.items():
@@ -145,12 +149,34 @@ def _size(output: str) -> int:
     return SENTENCE if sample.count(". ") + sample.count(".\n") > len(sample) / 200 else OUTPUT
 
 
-def _row(output: str, arguments: dict[str, Any]) -> str:
-    """A result that is short enough for the head, without the fields that only repeat the arguments."""
-    value = parsed(output) if len(output) <= 4 * _ROW_CHARS else None
-    if isinstance(value, dict):
-        value = {key: item for key, item in value.items() if arguments.get(key, ...) != item} or value
+def _differing(text: str, earlier: Sequence[Any]) -> str:
+    """A long argument, cut down to the words in which it differs from the earlier ones, if it is much like them."""
+    if len(earlier) < ALIKE or not _PLAIN_CHARS < len(text) < _LONGEST_RECEIPT or text in earlier:
+        return text
+    words = text.split()
+    usual = set(words).intersection(*(str(each)[:_LONGEST_RECEIPT].split() for each in earlier))
+    new = [at for at, word in enumerate(words) if word not in usual]
+    if not 0 < len(new) <= len(words) / 4:
+        return text
+    kept = {0, *(at + step for at in new for step in (-2, -1, 0))}
+    return " ".join(word if at in kept else "…" for at, word in enumerate(words) if at in kept or at - 1 in kept)
+
+
+def _row(output: str, call: Call) -> str:
+    """A result that is short enough for the head, without the fields that repeat the arguments or earlier results."""
+    value = parsed(output) if len(output) <= _LONGEST_ROW else None
     text = flat(value) if value else output
+    if value and isinstance(value, dict):
+        earlier = [
+            parsed(each.output) if each.output and len(each.output) <= _LONGEST_ROW else None for each in call.earlier
+        ]
+        own = {key: item for key, item in value.items() if call.arguments.get(key, ...) != item} or value
+        new = {
+            key: item
+            for key, item in own.items()
+            if sum(isinstance(each, dict) and each.get(key, ...) == item for each in earlier) < ALIKE
+        }
+        text = f"… {flat(new)}" if 0 < len(new) < len(own) else flat(own)
     return text if len(text) <= _ROW_CHARS else ""
 
 

@@ -58,7 +58,7 @@ def ranked(
         told |= wording
 
     # Novelty only falls, so it is enough to check a candidate's when it comes to the top of the queue.
-    queue = [(-each.worth, -at, each) for at, each in enumerate(candidates)]
+    queue = [(-each.worth, at, each) for at, each in enumerate(candidates)]
     heapq.heapify(queue)
     while queue and total <= chars:
         _, order, best = heapq.heappop(queue)

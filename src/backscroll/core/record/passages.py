@@ -13,7 +13,7 @@ from backscroll import jsonio
 SENTENCE, OUTPUT, CODE = 36, 70, 200
 _WRAPPED, _LONGEST, _TITLE = 240, 420, 80
 _FIELDS_CHARS, _LONG_VALUE = 160, 120
-_SENTENCE_END = re.compile(r"(?<=[^\d\s][.!?।؟]) +(?=[^a-z])|(?<=\d\d\.) +(?=[^a-z])|(?<=[。！？])")
+_SENTENCE_END = re.compile(r"(?<=[.!?।؟])(?<![ \n]\d\.)(?<!^\d\.) +(?=[^a-z\d])|(?<=[。！？])")
 _CLAUSE = re.compile(
     rf".{{1,{_LONGEST}}}$|.{{{_TITLE},{_WRAPPED}}}(?:\}},|\],|[;；])|.{{{_TITLE},{_WRAPPED}}}[, ，]|.{{1,{_WRAPPED}}}"
 )
@@ -109,7 +109,8 @@ def _of_lines(text: str, size: int) -> list[Passage]:
         ):
             is_open = False
         for at, piece in enumerate(_sentences(line.rstrip())):
-            if is_open:
+            # A short sentence goes with the one before it on its line, or else with what follows.
+            if is_open or (at and len(piece) < SENTENCE and piece.isascii()):
                 found[-1] = Passage(found[-1].text + piece, found[-1].under)
             else:
                 found.append(Passage(piece, under, is_title))

@@ -10,8 +10,9 @@ from backscroll.core.charter.voices import own_words
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry
 from backscroll.core.record import coding
-from backscroll.core.record.calls import Call, Change, Reading, bounded, call_in, read_any, read_plan
+from backscroll.core.record.calls import ALIKE, Call, Change, Reading, bounded, call_in, read_any, read_plan
 from backscroll.core.record.passages import passages_of
+from backscroll.core.record.words import words_of
 from backscroll.core.rounds import Exchange, rounds_of
 from backscroll.core.text import NO_DIGITS, one_line, readable
 from backscroll.core.view import Candidate, Source
@@ -24,8 +25,8 @@ _REQUEST_CHARS, _SHORT_ANSWER = 70, 60
 _PROPOSES = re.compile(r"[?？؟]|(?:^|\n)\W{0,4}(?:\d|[A-D])[.):]|\(\d\)")
 _TEXT_CALL = re.compile(r"^[ \t]*Action:.*", re.MULTILINE | re.DOTALL)
 _LAST_TAG = re.compile(r"</(\w+)>\s*\Z")
-_FORM_CHARS, _FEWEST_ALIKE = 12, 3
-_FRESH_ROUNDS = 10
+_FORM_CHARS = 12
+FRESH_ROUNDS = 10
 _COSTLY = 400  # A model may well fetch a shorter result again only to see whether it has changed.
 
 
@@ -50,26 +51,27 @@ def turns_in(gone: Sequence[Entry], draft: Draft, rounds: int) -> Iterator[Turn]
     for exchange in rounds_of(entries).exchanges:
         exchanges[exchange.last.entry.number].append(exchange)
     starts = [entry.role == "model" and (not at or entries[at - 1].role != "model") for at, entry in enumerate(entries)]
-    now = rounds + sum(starts)
+    now, calls = rounds + sum(starts), collections.defaultdict[str, list[Call]](list)
     for entry, after, starts_turn in zip(entries, [*entries[1:], None], starts, strict=False):
         rounds += starts_turn
         written = [readable(part) for part in entry.parts if part.kind in ("text", "call") and entry.role == "model"]
-        said, recency = bounded("\n".join(written) or own_words(entry)), (1 + (now - rounds) / _FRESH_ROUNDS) ** -1.3
+        said, recency = bounded("\n".join(written) or own_words(entry)), (1 + (now - rounds) / FRESH_ROUNDS) ** -1.3
         turn = Turn(entry, rounds, recency, entry.number in in_view, said, [], [], [], {})
         day = entry.day(limits.timezone) if entry.time else ""
         for exchange in exchanges[entry.number]:
-            _add_call(turn, exchange, draft, day)
+            call = call_in(exchange)
+            _add_call(turn, exchange, call._replace(earlier=calls[call.name][-ALIKE:]), draft, day)
+            calls[call.name].append(call)
         if not turn.stays:
             turn.sources.extend(_source(turn, entry.ref, reading, day) for reading in _said_in(entry, after))
         yield turn
 
 
-def readings_of(exchange: Exchange) -> list[Reading]:
-    call = call_in(exchange)
+def readings_of(call: Call) -> list[Reading]:
     return next(found for reader in READERS if (found := reader(call)))
 
 
-def _add_call(turn: Turn, exchange: Exchange, draft: Draft, day: str) -> None:
+def _add_call(turn: Turn, exchange: Exchange, call: Call, draft: Draft, day: str) -> None:
     name, given, result = exchange.name, exchange.input, exchange.result.part.text if exchange.result else ""
     asked = zlib.crc32(f"{name} {given}".encode(errors="replace"))
     turn.tools.append(name)
@@ -78,7 +80,7 @@ def _add_call(turn: Turn, exchange: Exchange, draft: Draft, day: str) -> None:
     elif len(result) >= _COSTLY:
         turn.fetched[exchange.last.ref] = zlib.crc32(result.encode(errors="replace"), asked)
     is_told = not turn.stays or any(each and each.key in draft.view.edits for each in (exchange.call, exchange.result))
-    for reading in readings_of(exchange):
+    for reading in readings_of(call):
         # A reference leads to what the reader would want more of: the text that was written, or else the result.
         ref = (exchange.call if exchange.call and reading.subject and reading.changes else exchange.last).ref
         # A call without arguments may well be a queue's, whose next item is no newer version of the last.
@@ -133,20 +135,21 @@ def with_values(sources: Sequence[Source], first_new: int) -> list[Source]:
 
     Such a passage opens in the same way in several results of one tool, once in each, and goes on differently.
     """
-    versions: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+    versions: dict[tuple[str, str], list[set[bytes]]] = collections.defaultdict(list)
     places = []
     for index, source in enumerate(sources):
         results = [each for each in source.candidates if each.kind in ("found", "output", "value")]
         forms = [each.text[: 3 * _FORM_CHARS].translate(NO_DIGITS).strip()[:_FORM_CHARS] for each in results]
-        times = collections.Counter(forms)
+        times, asked = collections.Counter(forms), set(words_of(source.candidates[0].text))
         for each, form in zip(results, forms, strict=True):
             if times[form] == 1:
-                (texts := versions[source.tool, form]).append(each.text)
+                # A menu differs from page to page only by the address that the call already gives.
+                (texts := versions[source.tool, form]).append(set(words_of(each.text)) - asked)
                 if index >= first_new:
-                    places.append((index, each, texts))
+                    places.append((index, each, texts[-1], texts))
     values = collections.defaultdict(set)
-    for index, each, texts in places:
-        if len(texts) >= _FEWEST_ALIKE and texts[-20:].count(each.text) <= len(texts[-20:]) / 2:
+    for index, each, words, texts in places:
+        if len(texts) >= ALIKE and texts[-20:].count(words) <= len(texts[-20:]) / 2:
             values[index].add(each.at)
     return [with_kind(source, "value", values[at]) if at in values else source for at, source in enumerate(sources)]
 

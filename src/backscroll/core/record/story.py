@@ -22,6 +22,8 @@ from backscroll.core.view import Source, Story
 
 # Candidates are carried to the next compaction up to this many times the usual room, since what is in play changes.
 _CARRIED = 1.5
+# These bound the time that a compaction takes: how much is scored against that, and how much of what stays is read.
+_SCORED, _LEAST_SCORED, _VISIBLE_CHARS = 1.6, 90_000, 30_000
 _CHARS_PER_TOKEN = 4
 _NAMES_SHARE, _NAMES_OF_BUDGET = 0.12, 0.04
 _LEAST_TOKENS = 100
@@ -44,11 +46,11 @@ def tell(draft: Draft, older: OlderHistory, leaving: Sequence[Entry], beside: st
 
     said = [limits.system, *(quote.text for quote in older.said.quotes), *(own_words(turn.entry) for turn in turns)]
     sources, needed = _sources(before, turns, said, calls)
-    visible = "\n".join([beside, *_in_view(draft)])
+    visible = beside + _in_view(draft)[-_VISIBLE_CHARS:]
     usual = min(thresholds.low_level(draft) - draft.fixed, thresholds.MOST_STORY) * limits.policy.record_share
     most = max(tokens, usual) * _CHARS_PER_TOKEN * _CARRIED
     whole = keeping.kept_whole(sources, needed, tokens * _CHARS_PER_TOKEN)
-    choices = ranked(sources, scored(sources, turns, calls), whole, visible, most)
+    choices = ranked(sources, scored(sources, turns, calls, max(most * _SCORED, _LEAST_SCORED)), whole, visible, most)
 
     span = older.first or turns[0].entry.number, max(before.told, *(each.number for each in gone or draft.entries[:1]))
     shown: list[Source] = []
@@ -93,7 +95,7 @@ def _sources(
     return list(superseded(with_values(sources, first_new), changes)), needed
 
 
-def _in_view(draft: Draft) -> list[str]:
+def _in_view(draft: Draft) -> str:
     edits = draft.view.edits
     parts = (each for entry in draft.entries for each in entry.part_refs("text", "call", "result"))
-    return [edits[each.key].text if each.key in edits else readable(each.part) for each in parts]
+    return "".join(f"\n{edits[each.key].text if each.key in edits else readable(each.part)}" for each in parts)

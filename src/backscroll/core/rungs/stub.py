@@ -43,11 +43,9 @@ def _is_enough(stubbed: Draft, goal: Goal) -> bool:
     if not goal.is_routine or over_count(stubbed) or stubbed.too_bulky:
         return False
     room = goal.room(stubbed)
-    shares = goal.shares(room)
-    for_record = sum(shares)
-    if not goal.older.first:  # Until a round has left, the record has only the stubs to speak for.
-        is_few = len(stubbed.view.edits) <= _FEW_STUBS
-        for_record = shares.story * (_LEFT_TO_STORY if is_few else 1)
+    for_record = room * stubbed.limits.policy.record_share + goal.shares(room).summaries
+    if not goal.older.first and len(stubbed.view.edits) <= _FEW_STUBS:
+        for_record *= _LEFT_TO_STORY  # Until a round has left, the story has only the stubs to speak for.
     return sum(stubbed.weights) <= max(room - for_record, room * _LEAST_FOR_ROUNDS)
 
 

@@ -55,7 +55,7 @@ class Evictions:
             # Without its result an action says what was attempted, even if it failed.
             path, edits = files_of(call_in(Exchange(exchange.call)))
             if edits:
-                is_done = any(reading.changes for reading in readings_of(exchange))
+                is_done = any(reading.changes for reading in readings_of(call_in(exchange)))
                 for edit in edits:
                     yield from self._changed(call, edit, is_done, recall)
             elif len(text) >= _CONTENT and path:

@@ -47,7 +47,7 @@ def read(call: Call) -> list[Reading]:
     # That is how grep says that it found nothing.
     failed = call.failed or (bool(code) and not (code == 1 and not output.strip() and "grep" in command))
     arguments = {key: value for key, value in call.arguments.items() if not _NOISE_KEY.fullmatch(key)}
-    call = Call(call.name, arguments, call.output and output, failed)
+    call = call._replace(arguments=arguments, output=call.output and output, failed=failed)
     is_refused = call.output is None or bool(_REFUSED.search(_PATH.sub("", output.strip()[:200].partition("\n")[0])))
     # A command that writes a file and then runs it has written it, even if the run fails.
     goes_on = shell.after_writing(command) if edits else ""
