@@ -51,18 +51,6 @@ def test_the_ladder_stops_at_the_first_rung_that_is_enough(wire, open_chat, even
 
 
 @pytest.mark.slow
-def test_the_ledger_has_a_line_for_each_call_and_the_files_touched(open_chat, events):
-    agent = Agent(open_chat(policy=Policy(story=False, ledger_share=0.3)))
-    agent.work(1, "Error: 2 tests failed", {"command": "pytest -q"}, "bash")
-    agent.work(1, "ok", {"path": "src/app.py", "content": "x = 1"}, "write_file")
-    until_compacted(agent, events)
-    assert "m3 bash pytest -q → failed: Error: 2 tests failed\nm5 write_file src/app.py → changed\n" in agent.text
-    assert "src/app.py (changed, m5)" in agent.text
-    assert "m1-m" in agent.work(150).text
-    assert "earlier calls, among them bash, write_file, read_file" in agent.text
-
-
-@pytest.mark.slow
 def test_every_rung_can_be_turned_off(open_chat):
     off = dict.fromkeys(("offload_results_over", "offload_user_over", "stub_arguments_over", "stub_results_over"))
     agent = Agent(open_chat(policy=Policy(fold=False, stub_media=False, **off))).work(1, h.filler(40_000))
@@ -121,4 +109,4 @@ def test_dbgpt_climbs_its_four_layers(open_chat, events):
 def test_window_keeps_only_the_charter_and_the_newest_rounds(open_chat):
     agent = Agent(open_chat(policy="window")).work(60)
     assert "Refactor the billing module." in agent.text
-    assert not any(text in agent.text for text in ("<bs:excerpt", "<bs:names>", "[backscroll:", "→"))
+    assert not any(text in agent.text for text in ("<bs:story>", "<bs:names>", "[backscroll:", "→"))

@@ -33,7 +33,7 @@ class Policy(BaseModel):
 
     preset: str = "default"
 
-    trigger: Amount = (0.94, {"tokens": 74_000, "fraction": 0.25})
+    trigger: Amount = (0.94, {"tokens": 70_000, "fraction": 0.25})
     low_mark: Fraction = 0.46
     keep: Amount | None = None
 

@@ -13,6 +13,7 @@ from backscroll.core.view import Candidate, Source
 _NEW, _STALE = 0.7, 0.1
 # A call that differs in one word is still another call, and a refund that was made twice was paid twice.
 _LEAST_NOVELTY = {"action": 0.5, "failure": 0.3, "edit": 0.3, "lookup": 0.2, "value": 0.7}
+_LEAST_WORTH = 0.02  # Below this, a candidate is noise even where there is room for it.
 _HEAD_SHARE = 0.5
 _NEARLY = 0.9  # A candidate that is nearly the best is taken, which saves most returns to the queue.
 _LINE_CHARS = 8  # What a reference and a mark for a cut add.
@@ -60,11 +61,12 @@ def ranked(
     # Novelty only falls, so it is enough to check a candidate's when it comes to the top of the queue.
     queue = [(-each.worth, at, each) for at, each in enumerate(candidates)]
     heapq.heapify(queue)
-    while queue and total <= chars:
+    while queue and total <= chars and -queue[0][0] >= _LEAST_WORTH:
         _, order, best = heapq.heappop(queue)
         worth, index, (at, kind, text, _), words = best
         wording = _wording(words)
-        if (novelty := max(len(wording - told) / len(wording), _LEAST_NOVELTY.get(kind, 0))) < _STALE:
+        is_bare = not at and sources[index].length > 1  # The head alone would not say how its call ended.
+        if (novelty := max(len(wording - told) / len(wording), _LEAST_NOVELTY.get(kind, 0) * (not is_bare))) < _STALE:
             continue
         worth *= min(1.0, novelty / _NEW)
         if at and (index, 0) not in taken:  # The first candidate of a source pays for some of its head.

@@ -36,9 +36,14 @@ def parsed(text: str) -> Any:
         return value
     try:
         # A text that goes on after a whole value, as JSON Lines does, is refused here and read as lines.
-        return None if _CLOSES_JSON.search(text) else from_json(text, allow_partial="trailing-strings")
+        return None if _CLOSES_JSON.search(text) else from_json(_marked(text), allow_partial="trailing-strings")
     except ValueError:
         return None
+
+
+def _marked(cut: str) -> str:
+    """A value that was cut must not pass for whole. One that ends in a number could not be marked, so that goes."""
+    return cut.rstrip("\\0123456789.…") + "…" * (cut.replace('\\"', "").count('"') % 2)
 
 
 def passages_of(text: str, size: int = SENTENCE) -> list[Passage]:
@@ -87,8 +92,11 @@ def _of_lines(text: str, size: int) -> list[Passage]:
     for line in text.splitlines():
         bare = line.strip()
         in_code ^= bare.startswith("```")
-        if bare == last or bare.startswith("```") or not _WORD.search(bare):
-            is_open = is_open and (bare == last or len(found[-1].text) < SENTENCE)
+        if bare.startswith("```") or not _WORD.search(bare):
+            is_open = is_open and len(found[-1].text) < SENTENCE
+            continue
+        if bare == last and len(text) > _WRAPPED:
+            found[-1] = found[-1]._replace(text=found[-1].text.removesuffix(" …") + " …")
             continue
         heading = None if in_code or bare[0] not in "#*" else _HEADING.match(bare)
         item = None if in_code else _ITEM.match(bare)

@@ -98,8 +98,9 @@ def _by_place(sources: Sequence[Source], now: int, calls: Mapping[str, int]) -> 
         bulk = (1 + source.chars / _USUAL_CHARS) ** BULK
         for each in source.candidates:
             if each.kind in WORTH:
+                is_inside = each.at and each.kind != "outline"
                 worth = WORTH[each.kind] * standing * age ** AGE_OF_KIND.get(each.kind, AGE)
-                yield worth * bulk * (1 + each.at / _USUAL_PLACE) ** PLACE if each.at else worth, index, each
+                yield worth * bulk * (1 + each.at / _USUAL_PLACE) ** PLACE if is_inside else worth, index, each
 
 
 def _rarity(texts: Sequence[list[bytes]]) -> dict[bytes, float]:

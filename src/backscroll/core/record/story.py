@@ -52,7 +52,8 @@ def tell(draft: Draft, older: OlderHistory, leaving: Sequence[Entry], beside: st
     whole = keeping.kept_whole(sources, needed, tokens * _CHARS_PER_TOKEN)
     choices = ranked(sources, scored(sources, turns, calls, max(most * _SCORED, _LEAST_SCORED)), whole, visible, most)
 
-    span = older.first or turns[0].entry.number, max(before.told, *(each.number for each in gone or draft.entries[:1]))
+    told = max([before.told, *(entry.number for entry in gone)])
+    span = older.first or turns[0].entry.number, max([told, *(each.number for each in sources[-1:])])
     shown: list[Source] = []
 
     def write(chars: float) -> str:
@@ -70,7 +71,7 @@ def tell(draft: Draft, older: OlderHistory, leaving: Sequence[Entry], beside: st
     carried = keeping.carried(sources, packed(sources, choices, most), {entry.number for entry in draft.entries})
     story = Story(
         carried,
-        told=max([before.told, *(entry.number for entry in gone)]),
+        told=told,
         rounds=left[-1].round if left else before.rounds,
         calls=tuple(calls.most_common(_MOST_TOOLS)),
         fetched=(*before.fetched, *(mark for turn in left for mark in turn.fetched.values()))[-_MOST_FETCHED:],

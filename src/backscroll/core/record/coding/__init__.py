@@ -11,6 +11,7 @@ from backscroll.core.record.passages import Passage, passages_of, passages_of_co
 from backscroll.core.text import one_line, without_line_numbers
 
 _READS = re.compile(r"read|view|open|cat\b|get_?file", re.IGNORECASE)
+_REMOVES = re.compile(r"delete|move|rename", re.IGNORECASE)
 _DOCUMENT = re.compile(r"\.(?:mdx?|rst|txt)$", re.IGNORECASE)
 # The files in which a project tells those who work on it how to do so.
 _GUIDE = re.compile(r"(?:^|/)(?:AGENTS?|CLAUDE|GEMINI|SKILL|CONTRIBUTING|CONVENTIONS)\.md$", re.IGNORECASE)
@@ -62,7 +63,11 @@ def read(call: Call) -> list[Reading]:
         reading.candidates[0] = reading.candidates[0]._replace(text=reading.candidates[0].text.removesuffix(" …"))
         _add_text(reading, "guide" if _GUIDE.search(path) else "", path, without_line_numbers(bounded(output)))
         return [reading]
-    return [_run(call, command) if command else told(call, "lookup" if call.looks else "action")]
+    if command:
+        return [_run(call, command)]
+    reading = told(call, "lookup" if call.looks else "action")
+    reading.changes = [Change(path)] if _REMOVES.search(call.name) and not (failed or is_refused) else []
+    return [reading]
 
 
 def _run(call: Call, command: str) -> Reading:

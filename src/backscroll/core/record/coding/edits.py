@@ -11,7 +11,7 @@ _PATH_KEY = re.compile(r"(?!attach)(?:(?:.*_)?(?:file|path|filepath|filename)|.*
 _OLD_KEY = re.compile(r"old|search|find|before|original", re.IGNORECASE)
 _NEW_KEY = re.compile(r"new|replace(?:ment|$|_?(?:with|text|str))|after|updated|insert_text", re.IGNORECASE)
 _WHOLE_KEY = re.compile(r"contents?|file_text|text|code|data", re.IGNORECASE)
-_WRITES = re.compile(r"write|create|save", re.IGNORECASE)
+_WRITES = re.compile(r"write|create(?:_?file|$)|save", re.IGNORECASE)
 # The edits of Cline and Roo Code.
 _SEARCH_AND_REPLACE = re.compile(
     r"^[-<]{3,9} SEARCH\n(?::start_line:.*\n-+\n)?(?s:(.*?)\n?^={3,9}\n(.*?)\n?)^[+>]{3,9} REPLACE", re.MULTILINE
@@ -53,7 +53,7 @@ def edits_in(call: Call, command: str, path: str) -> list[Edit]:
     ]:
         return [Edit(path, "\n".join(olds), "\n…\n".join(news))]
     whole = [text for key, text in texts if _WHOLE_KEY.fullmatch(key)]
-    if whole and _WRITES.search(f"{call.name} {call.arguments.get('command')}"):
+    if whole and _WRITES.search(str(call.arguments.get("command", call.name))):
         appends = call.arguments.get("mode") == "append" or call.arguments.get("append") is True
         return [Edit(path, "", whole[0], not appends)]
     return []
