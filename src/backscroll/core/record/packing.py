@@ -13,7 +13,7 @@ from backscroll.core.view import Candidate, Source
 _NEW, _STALE = 0.7, 0.1
 # A call that differs in one word is still another call, and a refund that was made twice was paid twice.
 _LEAST_NOVELTY = {"action": 0.5, "failure": 0.3, "edit": 0.3, "lookup": 0.2, "value": 0.7}
-_LEAST_WORTH = 0.02  # Below this, a candidate is noise even where there is room for it.
+_LEAST_WORTH = 0.01  # Below this, a candidate is noise even where there is room for it.
 _HEAD_SHARE = 0.5
 _NEARLY = 0.9  # A candidate that is nearly the best is taken, which saves most returns to the queue.
 _LINE_CHARS = 8  # What a reference and a mark for a cut add.
@@ -35,8 +35,8 @@ def ranked(
     choices: list[Choice] = []
     taken, total = set[tuple[int, int]](), 0
     by_place = [{each.at: each for each in source.candidates} for source in sources]
-    asked = (at if each.candidates[0].kind == "request" else -1 for at, each in enumerate(sources))
-    requests = list(itertools.accumulate(asked, max))
+    places = (at if each.candidates[0].kind == "request" else -1 for at, each in enumerate(sources))
+    requests = list(itertools.accumulate(places, max))
 
     def take(index: int, at: int) -> None:
         nonlocal total
@@ -64,6 +64,9 @@ def ranked(
     while queue and total <= chars and -queue[0][0] >= _LEAST_WORTH:
         _, order, best = heapq.heappop(queue)
         worth, index, (at, kind, text, _), words = best
+        if kind == "found":  # Repeating the call's own words, as a site's menu does with its address, is nothing new.
+            asked = set(words_of(by_place[index][0].text))
+            words = [word for word in words if word not in asked]
         wording = _wording(words)
         is_bare = not at and sources[index].length > 1  # The head alone would not say how its call ended.
         if (novelty := max(len(wording - told) / len(wording), _LEAST_NOVELTY.get(kind, 0) * (not is_bare))) < _STALE:
