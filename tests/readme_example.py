@@ -9,7 +9,7 @@ README = Path(__file__).parents[1] / "README.md"
 _TEXT_BLOCK = re.compile(r"^```text\n(.*?)^```", re.M | re.S)
 # In the text that stands for older messages, these lines quote them. The others are tags and fixed explanations.
 _QUOTATION = re.compile(r"\[m\d|m\d+ | ")
-_SHOWN_BEFORE = 8
+_SHOWN_BEFORE = 7
 
 
 def _line(message):

@@ -163,15 +163,27 @@ def test_the_work_of_a_compaction_does_not_grow_with_the_history(open_chat, monk
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("Ring the desk on 555-0111 ext. 4242 after nine. It is free.", ["\nRing the desk on 555-0111 ext. 4242 after nine. It is free."]),
-        ("备份已经在今天早上全部完成了。" * 7, ["\n备份已经在今天早上全部完成了。", *["备份已经在今天早上全部完成了。"] * 6]),
-        ('{"id": 7, "rows": [{"a": 1}, {"a": 2}, {"a": null}]}', ["\nid 7", "\nrows: 3 items", "\na 1", "\na 2", "\na null"]),
-        ('{"ok": true, "out": "{\\"due\\": \\"May\\", \\"note\\": \\"it was cu', ["\nok true, out due May, note it was cu…"]),
+        (
+            "Ring the desk on 555-0111 ext. 4242 after nine. It is free.",
+            ["\nRing the desk on 555-0111 ext. 4242 after nine. It is free."],
+        ),
+        (
+            "备份已经在今天早上全部完成了。" * 7,
+            ["\n备份已经在今天早上全部完成了。", *["备份已经在今天早上全部完成了。"] * 6],
+        ),
+        (
+            '{"id": 7, "rows": [{"a": 1}, {"a": 2}, {"a": null}]}',
+            ["\nid 7", "\nrows: 3 items", "\na 1", "\na 2", "\na null"],
+        ),
+        (
+            '{"ok": true, "out": "{\\"due\\": \\"May\\", \\"note\\": \\"it was cu',
+            ["\nok true, out due May, note it was cu…"],
+        ),
         ('{"a": 1}\n{"a": 2}', ['\n{"a": 1}\n{"a": 2}']),
         ("tick\n" * 50 + "done", ["\ntick …\ndone"]),
     ],
     ids=["number", "no spaces", "json", "json that was cut", "json lines", "repeats"],
-)  # fmt: skip
+)
 def test_passages(text, expected):
     assert [each.text for each in passages_of(text)] == expected
 

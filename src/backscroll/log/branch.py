@@ -108,9 +108,10 @@ class Branch:
         return log.view(step.view) if step else View()
 
     def _still_good(self, said: Said, capacity: int) -> Said:
-        """Candidates that were cut down for a much smaller charter are read again from the user's messages."""
+        """Candidates are read again if they were cut down for a much smaller charter, or stored without their days."""
         is_cut = said.left_out or any(quote.shortened for quote in said.quotes)
-        if is_cut and capacity > said.capacity * CANDIDATES_SHARE:
+        is_undated = any(not quote.time and self.log.tree.from_user(quote.number) for quote in said.quotes)
+        if is_undated or (is_cut and capacity > said.capacity * CANDIDATES_SHARE):
             return Said(tuple(quote for quote in said.quotes if not self.log.tree.from_user(quote.number)))
         return said
 
