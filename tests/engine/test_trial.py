@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from backscroll import Policy
 from kit import histories as h
 from kit.histories import Agent
 from kit.provider import ProviderError
@@ -143,3 +144,15 @@ def test_cache_markers_come_back_if_they_were_not_to_blame(open_chat):
     with pytest.raises(ProviderError):
         (chat := open_chat()).call(failing(ProviderError(UNKNOWN)), claude_request(0))
     assert "cache_control" in json.dumps(chat.prepare(claude_request(1)))
+
+
+def test_a_summariser_that_refuses_in_unknown_words_gets_smaller_chunks(open_chat, events):
+    def small(prompt):
+        if len(prompt) > 20_000:
+            raise ProviderError(UNKNOWN)
+        return "The agent read the files of the billing module, one after another, and changed none of them."
+
+    agent = Agent(open_chat(summarizer=small, policy=Policy(summary="wait")))
+    agent.items += [item for number in range(40) for item in h.round_("chat", number)]
+    agent.send()
+    assert len(events.of("summary.written")) > 1

@@ -142,7 +142,7 @@ def test_a_look_alike_is_no_overflow(status, message):
         (
             400,
             f"{MAXIMUM} However, your prompt contains at least 8193 input tokens",
-            Refusal("tokens", 8192, 8193, True),
+            Refusal("tokens", 8192, 8193),
         ),
         (413, "Request exceeds the maximum allowed number of bytes.", Refusal("bytes")),
         (413, "Request exceeds the maximum size", Refusal("bytes")),

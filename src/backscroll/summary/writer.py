@@ -15,7 +15,7 @@ from backscroll.summary.check import checked, unsourced
 from backscroll.summary.endpoint import Endpoint
 from backscroll.summary.prompting import chunks, default_prompt, language_of, prompt_for
 from backscroll.tokens.models import known_window
-from backscroll.wire.refusals import classify
+from backscroll.wire.refusals import classify, rejection_status
 from backscroll.wire.usage import Usage
 
 if TYPE_CHECKING:
@@ -67,19 +67,21 @@ class Writer:
 
     def write(self, job: Job) -> Iterator[Written]:
         """Summaries of all that none covers yet, each written from the originals."""
-        done = job.branch.summarised
+        done, proven = job.branch.summarised, self._learned_chunk
         while True:
             tokens = self._chunk_tokens(job)
             try:
                 for written in self._write_after(done, job, tokens):
-                    done, self._failures = written.last, 0
+                    done, proven, self._failures = written.last, self._learned_chunk, 0
                     yield written
                 return
             except Exception as error:
+                # A rejection in unknown words may be an overflow too, which only smaller chunks can show.
                 refusal = classify(error)
-                if refusal is None or tokens <= _SMALLEST_CHUNK:
+                if not (refusal or rejection_status(error)) or tokens <= _SMALLEST_CHUNK:
+                    self._learned_chunk = proven
                     raise
-                self._learned_chunk = max(_SMALLEST_CHUNK, min(tokens, refusal.limit or tokens) // 2)
+                self._learned_chunk = max(_SMALLEST_CHUNK, min(tokens, (refusal and refusal.limit) or tokens) // 2)
 
     def _chunk_tokens(self, job: Job) -> int:
         window, reserved = job.window, min(2_000, job.window // 4)

@@ -32,10 +32,6 @@ def price_step(model: str) -> int | None:
     return min((tier.start for tier in tiers), default=None)
 
 
-def input_cap(model: str, window: int) -> int:
-    return _INPUT_CAPS.get(window, window) if "gpt-" in model else window
-
-
 def default_allowance(reserved_tokens: int, window: int) -> int:
     """The room left for the reply when a request asks for none. It must not swallow a tiny window."""
     return min(reserved_tokens, window // 2)
@@ -43,7 +39,7 @@ def default_allowance(reserved_tokens: int, window: int) -> int:
 
 def input_budget(model: str, window: int, allowance: int) -> int:
     """The most tokens that a request may hold if `allowance` tokens are left for the reply."""
-    return min(window - allowance, input_cap(model, window))
+    return min(window - allowance, _INPUT_CAPS.get(window, window) if "gpt-" in model else window)
 
 
 def cost(

@@ -424,7 +424,5 @@ class _CallFilter(CallFilter):
             return [] if index is None else [event | {"index": index}]
         return [event] if self.is_first or event.get("type") != "message_start" else []
 
-    def end(self) -> list[Json]:
-        if self.has_calls:
-            return self.closing
-        return [event | {"delta": _finished(event["delta"])} if "delta" in event else event for event in self.closing]
+    def as_done(self, event: Json) -> Json:
+        return event | {"delta": _finished(event["delta"])} if "delta" in event else event

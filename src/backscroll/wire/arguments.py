@@ -33,7 +33,8 @@ def arguments_in(wire: Wire, event: Any) -> str:
     elif kind == "content_block_start":
         event = {"content": [field_of(event, "content_block")]}
     try:
-        items = wire.read_reply(jsonio.plain(event, "the reply")).items
+        # Making anything else plain could drain a stream that it holds.
+        items = wire.read_reply(jsonio.plain(event, "the reply") if hasattr(event, "model_dump") else event).items
         return "\n".join(call.part.text for item in items for call in wire.parse(item, "the reply").part_refs("call"))
     except (LookupError, TypeError, AttributeError, InvalidRequestError):
         return ""  # A caller's `send` may return anything, and most events of a stream are no reply.

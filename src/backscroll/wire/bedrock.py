@@ -17,11 +17,10 @@ from backscroll.wire.framing import AWS_EVENTS, EventStream, Framing
 from backscroll.wire.identity import Marker
 from backscroll.wire.keyed import KeyedWire
 from backscroll.wire.sealed import sealed_tokens
-from backscroll.wire.stops import window_filled
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Phase, Route
 from backscroll.wire.typed import bearer
-from backscroll.wire.usage import FULL, Usage
+from backscroll.wire.usage import FULL, Usage, count_in, plain_usage, window_filled
 
 _ROUTE = re.compile(r"/model/(.+)/converse(-stream)?$")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
@@ -51,10 +50,11 @@ class Bedrock(KeyedWire):
         return not _OWN_FIELDS.isdisjoint(fields) or (is_keyed and "model" not in fields)
 
     def held_prompt(self, fields: Json, model: str) -> Any:
-        return _is_managed_prompt(model) and [model, fields.get("promptVariables")]
+        """The id of a managed prompt stands in place of the model's."""
+        return model.startswith("arn:") and ":prompt/" in model and [model, fields.get("promptVariables")]
 
     def takes_added_tools(self, fields: Json, model: str) -> bool:
-        return not _is_managed_prompt(model)
+        return not self.held_prompt(fields, model)  # It has its own tools.
 
     def has_no_history(self, body: Mapping[str, Any]) -> bool:
         return not body.get("messages")  # Only a managed prompt can do without, and Bedrock says so to anyone else.
@@ -250,18 +250,13 @@ class Bedrock(KeyedWire):
 
     def usage_fields(self, event: Any) -> Json:
         usage = field_of(field_of(event, "metadata") or event, "usage")
-        return (dict(usage) if isinstance(usage, dict) else {}) | ({FULL: True} if window_filled(event) else {})
+        return plain_usage(usage) | ({FULL: True} if window_filled(event) else {})
 
     def read_usage(self, fields: Json) -> Usage | None:
         names = ("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens", "outputTokens")
-        plain, cached, written, output = (value if type(value := fields.get(name)) is int else 0 for name in names)
-        details = fields.get("cacheDetails")
-        long = (
-            field_of(each, "inputTokens")
-            for each in (details if isinstance(details, list) else ())
-            if field_of(each, "ttl") == "1h"
-        )
-        for_an_hour = sum(each for each in long if type(each) is int)
+        plain, cached, written, output = (count_in(fields, name) for name in names)
+        details = listed if isinstance(listed := fields.get("cacheDetails"), list) else []
+        for_an_hour = sum(count_in(each, "inputTokens") for each in details if field_of(each, "ttl") == "1h")
         usage = Usage(plain + cached + written, cached, written, output, for_an_hour, full=FULL in fields)
         return usage if usage.input > 0 else None
 
@@ -274,11 +269,6 @@ class Bedrock(KeyedWire):
 
     def error_body(self, status: int, message: str, code: str | None) -> Json:
         return {"__type": "ValidationException" if status < 500 else "InternalServerException", "message": message}
-
-
-def _is_managed_prompt(model: str) -> bool:
-    """Such an id names a stored prompt, which has its own model, system prompt and tools."""
-    return model.startswith("arn:") and ":prompt/" in model
 
 
 def _as_binary(value: Any, key: str = "") -> Any:
@@ -344,7 +334,5 @@ class _CallFilter(CallFilter):
             return [] if index is None else [{name: body | {"contentBlockIndex": index}}]
         return [event] if self.is_first or name != "messageStart" else []
 
-    def end(self) -> list[Json]:
-        if self.has_calls:
-            return self.closing
-        return [{name: _finished(body) for name, body in event.items()} for event in self.closing]
+    def as_done(self, event: Json) -> Json:
+        return {name: _finished(body) for name, body in event.items()}

@@ -288,7 +288,5 @@ class _CallFilter(CallFilter):
             event = {key: value for key, value in event.items() if key != "usage"}
         return [event | {"choices": [choice | {"delta": delta, "finish_reason": None}]}] if delta else []
 
-    def end(self) -> list[Json]:
-        if self.has_calls:
-            return self.closing
-        return [event | {"choices": list(map(_finished, event.get("choices") or []))} for event in self.closing]
+    def as_done(self, event: Json) -> Json:
+        return event | {"choices": list(map(_finished, event.get("choices") or []))}

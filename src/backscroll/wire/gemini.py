@@ -11,7 +11,6 @@ from typing import Any
 
 from backscroll import jsonio
 from backscroll.core.entries import Entry, Part, Path
-from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.wire import media
 from backscroll.wire.base import Answer, Call
@@ -20,7 +19,7 @@ from backscroll.wire.keyed import KeyedWire
 from backscroll.wire.sealed import sealed_tokens
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Route, WindowSource
-from backscroll.wire.usage import Usage
+from backscroll.wire.usage import Usage, count_in, plain_usage
 
 _ROUTE = re.compile(r"(?:models|endpoints|tunedModels)/([^/:]+):(generateContent|streamGenerateContent|countTokens)$")
 _VERSION = re.compile(rb"/v1(?:alpha|beta)?\d*$")
@@ -188,12 +187,8 @@ class Gemini(KeyedWire):
         return fields | {_key(fields, "toolConfig") or "toolConfig": {"functionCallingConfig": {"mode": "NONE"}}}
 
     def takes_added_tools(self, fields: Json, model: str) -> bool:
-        options = _get(fields, "generationConfig")
-        if _get(fields, "cachedContent") or (_get(options, "candidateCount") or 1) > 1 or "image" in model:
-            return False
-        # Before Gemini 3, functions go neither with JSON output nor with the provider's own tools.
-        has_others = any(not _key(tool, "functionDeclarations") for tool in self.tool_list(fields))
-        return not (re.search(r"gemini-[12]\b", model) and (has_others or _get(options, "responseMimeType")))
+        has_one_reply = (_get(_get(fields, "generationConfig"), "candidateCount") or 1) == 1
+        return has_one_reply and not self.held_prompt(fields, model)  # A cache has its own tools.
 
     def wants_json(self, fields: Json) -> bool:
         options = _get(fields, "generationConfig") or fields.get("config")
@@ -230,15 +225,11 @@ class Gemini(KeyedWire):
     def usage_fields(self, event: Any) -> Json:
         # Without alt=sse, a stream is one array of responses.
         usage = _get(event[-1] if isinstance(event, list) and event else event, "usageMetadata")
-        try:
-            fields = jsonio.plain(usage, "usage")
-        except InvalidRequestError:
-            return {}
-        return {key: value for key, value in fields.items() if value} if isinstance(fields, dict) else {}
+        return {name: value for name, value in plain_usage(usage).items() if value}
 
     def read_usage(self, fields: Json) -> Usage | None:
         def count(name: str) -> int:
-            return value if type(value := _get(fields, f"{name}TokenCount")) is int else 0
+            return count_in(fields, _key(fields, f"{name}TokenCount"))
 
         usage = Usage(count("prompt"), count("cachedContent"), 0, count("candidates") + count("thoughts"))
         return usage if usage.input > 0 else None

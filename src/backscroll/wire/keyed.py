@@ -54,9 +54,6 @@ class KeyedWire(Wire):
     def allows_text_beside_results(self, model: str) -> bool:
         return False
 
-    def is_blank(self, block: Json) -> bool:
-        return isinstance(text := block.get("text"), str) and len(block) == 1 and not text.strip()
-
     def tidy(self, rendered: list[Rendered], model: str, rendering: int) -> list[Rendered]:
         key, tidied = self.content_key, list[Rendered]()
         if rendering >= 3:
@@ -85,7 +82,7 @@ class KeyedWire(Wire):
 
     def _without_blanks(self, each: Rendered) -> Rendered | None:
         blocks = each.item[self.content_key]
-        filled = [block for block in blocks if not self.is_blank(block)]
+        filled = [block for block in blocks if not _is_blank(block)]
         if filled and len(filled) == len(blocks):
             return each
         if not filled and self._role(each.item) != "user":
@@ -95,3 +92,7 @@ class KeyedWire(Wire):
     def _role(self, item: Json) -> str:
         """Gemini's results may have the role "function" or "tool", or none, and all are the user's turn."""
         return role if (role := item.get("role")) in (self.model_role, "system") else "user"
+
+
+def _is_blank(block: Json) -> bool:
+    return isinstance(text := block.get("text"), str) and len(block) == 1 and not text.strip()

@@ -14,7 +14,7 @@ from backscroll.wire.framing import Framing, parsed
 from backscroll.wire.streaming import Assembly, CallFilter, grow
 from backscroll.wire.transport import Phase, Route, WindowSource
 from backscroll.wire.typed import bearer
-from backscroll.wire.usage import Usage
+from backscroll.wire.usage import Usage, count_in
 
 _ROLES: dict[str, Role] = {"system": "system", "user": "user", "assistant": "model", "tool": "tool"}
 _OPENAI_FIELDS = {"max_tokens", "max_completion_tokens", "temperature", "stream_options"}
@@ -170,9 +170,7 @@ class Ollama(Wire):
         return "closing" if field_of(event, "done") else "content"
 
     def usage_fields(self, event: Any) -> Json:
-        return {
-            name: count for name in ("prompt_eval_count", "eval_count") if type(count := field_of(event, name)) is int
-        }
+        return {name: count for name in ("prompt_eval_count", "eval_count") if (count := count_in(event, name))}
 
     def read_usage(self, fields: Json) -> Usage | None:
         total = fields.get("prompt_eval_count", 0)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from backscroll.wire.blocks import field_of
-from backscroll.wire.stops import is_empty_overflow
+from backscroll.wire.usage import is_empty_overflow
 from backscroll.wire.wordings import Refusal, is_throttling, over_a_minute, refusal_in, states_overflow
 
 __all__ = ["Refusal", "StreamRefusedError", "classify", "error_in", "rejection_status", "status_of", "words_of"]

@@ -41,7 +41,11 @@ class CallFilter(ABC):
 
     def end(self) -> list[Json]:
         """The events that close the stream."""
-        return self.closing
+        return self.closing if self.has_calls else list(map(self.as_done, self.closing))
+
+    def as_done(self, event: Json) -> Json:
+        """A closing event of a reply that has no calls left, so that it no longer asks for their results."""
+        return event
 
     def next_reply(self) -> None:
         self.is_first, self.closing, self._places = False, [], {}

@@ -7,12 +7,14 @@ from backscroll import jsonio
 from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.wire.blocks import field_of
-from backscroll.wire.stops import window_filled
 
 # What a response says outside its usage is carried among the usage's fields, under names that no provider has.
 FULL, _NO_MEASURE = "backscroll.full", "backscroll.no_measure"
 _HOSTED = re.compile(r"(?:server|mcp)_tool_use|(?:\w+_search|code_interpreter|image_generation|mcp)_call")
 _HOSTED_COUNTS = ("num_sources_used", "num_server_side_tools_used")  # These are xAI's names.
+# Some servers report an overflow as a success, with a stop reason that says that the window is full.
+_FILLED = re.compile(r"context|model_length", re.IGNORECASE)
+_REASONS = ("stop_reason", "stopReason", "finish_reason", "native_finish_reason", "reason")
 
 
 class Usage(NamedTuple):
@@ -34,7 +36,31 @@ class Usage(NamedTuple):
 def usage_fields(event: Any) -> Json:
     """The usage in a response or one event. A stream's later counts overwrite its earlier ones."""
     signs = {FULL: window_filled(event), _NO_MEASURE: _is_no_measure(event)}
-    return _own_fields(event) | {name: True for name, is_shown in signs.items() if is_shown}
+    found = (field_of(holder, "usage") for holder in (event, field_of(event, "response"), field_of(event, "message")))
+    return plain_usage(next(filter(None, found), None)) | {name: True for name, is_shown in signs.items() if is_shown}
+
+
+def window_filled(event: Any) -> bool:
+    """Whether a response, or an event of a stream, says that the reply ended because the window was full."""
+    details = field_of(field_of(event, "response") or event, "incomplete_details")
+    holders = (event, field_of(event, "delta"), field_of(event, "messageStop"), _choice(event), details)
+    reasons = (field_of(holder, name) for holder in holders if holder is not None for name in _REASONS)
+    return any(isinstance(reason, str) and _FILLED.search(reason) for reason in reasons)
+
+
+def is_empty_overflow(event: Any) -> bool:
+    """Whether the window was full before the model wrote anything, so that a retry loses nothing."""
+    if not window_filled(event):
+        return False
+    choice, output = _choice(event), field_of(field_of(event, "response") or event, "output")
+    message = field_of(choice, "message") or field_of(choice, "delta") or field_of(output, "message") or event
+    has_items = isinstance(output, list) and output
+    return not (has_items or field_of(message, "content") or field_of(message, "tool_calls"))
+
+
+def _choice(event: Any) -> Any:
+    choices = field_of(event, "choices")
+    return choices[0] if isinstance(choices, list) and choices else None
 
 
 def _is_no_measure(event: Any) -> bool:
@@ -45,15 +71,13 @@ def _is_no_measure(event: Any) -> bool:
     return bool(is_edited) or any(_HOSTED.fullmatch(str(field_of(block, "type"))) for block in blocks if block)
 
 
-def _own_fields(event: Any) -> Json:
-    for holder in (event, field_of(event, "response"), field_of(event, "message")):
-        if (usage := field_of(holder, "usage")) is not None:
-            try:
-                fields = jsonio.plain(usage, "usage")
-            except InvalidRequestError:
-                return {}
-            return {k: v for k, v in fields.items() if v is not None} if isinstance(fields, dict) else {}
-    return {}
+def plain_usage(usage: Any) -> Json:
+    """The fields that are set in a usage, which may be an SDK's object or anything else."""
+    try:
+        fields = jsonio.plain(usage, "usage")
+    except InvalidRequestError:
+        return {}
+    return {name: value for name, value in fields.items() if value is not None} if isinstance(fields, dict) else {}
 
 
 def read_usage(fields: Json) -> Usage | None:
@@ -76,18 +100,22 @@ def _pass(fields: Any) -> Usage | None:
     if not isinstance(fields, dict):
         return None
     details = fields.get("prompt_tokens_details") or fields.get("input_tokens_details")
-    total = _count(fields, "prompt_tokens") or _count(fields, "input_tokens")
-    cached = _count(details, "cached_tokens") or _count(fields, "prompt_cache_hit_tokens")
-    written = _count(details, "cache_write_tokens")
-    read_apart, written_apart = _count(fields, "cache_read_input_tokens"), _count(fields, "cache_creation_input_tokens")
+    total = count_in(fields, "prompt_tokens") or count_in(fields, "input_tokens")
+    cached = count_in(details, "cached_tokens") or count_in(fields, "prompt_cache_hit_tokens")
+    written = count_in(details, "cache_write_tokens")
+    read_apart, written_apart = (
+        count_in(fields, "cache_read_input_tokens"),
+        count_in(fields, "cache_creation_input_tokens"),
+    )
     # Anthropic counts these beside the input. Gateways repeat them beside a total that already has them.
     if "prompt_tokens" not in fields and not details:
         total += read_apart + written_apart
-    output = _count(fields, "completion_tokens") or _count(fields, "output_tokens")
-    for_an_hour = _count(fields.get("cache_creation"), "ephemeral_1h_input_tokens")
+    output = count_in(fields, "completion_tokens") or count_in(fields, "output_tokens")
+    for_an_hour = count_in(fields.get("cache_creation"), "ephemeral_1h_input_tokens")
     return Usage(total, cached or read_apart, written or written_apart, output, for_an_hour) if total else None
 
 
-def _count(holder: Any, name: str) -> int:
+def count_in(holder: Any, name: str) -> int:
+    """A number of tokens, or 0 if the field holds none."""
     value = field_of(holder, name)
     return value if type(value) is int and 0 < value < 10**9 else 0

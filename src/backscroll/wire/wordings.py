@@ -19,7 +19,6 @@ class Refusal:
     cause: Cause
     limit: int | None = None
     requested: int | None = None  # With the output allowance, where the provider counts it.
-    lower_bound: bool = False  # `requested` is only the point at which the server stopped counting.
     per: Literal["request", "minute"] = "request"  # What the limit on tokens applies to.
     fault: Fault | None = None  # What is wrong with an attachment, if the cause is "media".
 
@@ -119,7 +118,7 @@ def refusal_in(text: str) -> Refusal | None:
         return Refusal("thinking")
     if _TOKENS.search(text):
         limit = _number(_LIMITS, text, _SMALLEST_WINDOW)
-        return Refusal("tokens", limit, _number(_REQUESTED, text), bool(re.search(r"at least \d\d", text)))
+        return Refusal("tokens", limit, _number(_REQUESTED, text))
     for fault, (words, limits) in _MEDIA.items():
         if words.search(text):
             return Refusal("media" if fault else "images", _number(limits, text), fault=fault)

@@ -168,8 +168,7 @@ def _corrected(refusal: Refusal, measure: Measure, calibration: Calibration) -> 
     if refusal.limit is None or refusal.per == "minute":
         return None
     # Some providers count the allowance in what was requested, so only this much is certain to be input.
-    told = 0 if refusal.lower_bound else refusal.requested or 0
-    at_least = max(told, refusal.limit + 1) - measure.budget.beside
+    at_least = max(refusal.requested or 0, refusal.limit + 1) - measure.budget.beside
     if at_least <= measure.used:
         return None
     return calibration.learn(measure.counted, at_least, measure.epoch, measure.media_tokens)
