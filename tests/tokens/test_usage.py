@@ -7,7 +7,7 @@ import pytest
 from genai_prices import Usage as PricedUsage
 from genai_prices import calc_price
 
-from backscroll.reports.bill import price
+from backscroll.reports.prices import price
 from backscroll.tokens.calibration import Calibration
 from backscroll.wire import WIRES
 from backscroll.wire.usage import Usage, read_usage
