@@ -26,10 +26,12 @@ class Base64(str):
 
 def dumps(value: Any, *, sort: bool = False) -> bytes:
     try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else 0)
+        data = orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else 0)
     except TypeError:
         text = json.dumps(value, ensure_ascii=False, sort_keys=sort, separators=(",", ":"))
         return _SLOW + text.encode("utf-8", "surrogatepass")
+    # orjson's result keeps a buffer of at least 4 KB, which a history of many short items would pay for each of them.
+    return memoryview(data).tobytes() if len(data) < 4_096 else data
 
 
 def loads(data: bytes) -> Any:
