@@ -16,6 +16,7 @@ import os
 import pstats
 import random
 import resource
+import string
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -30,6 +31,7 @@ OWNER, WINDOW = "ann", 32_000
 MOST_GROWTH, MOST_MEMORY, FIXED_BYTES = 2.6, 20, 20e6
 LEAST_SECONDS = 0.3  # The growth of a shorter time is mostly noise.
 TASK = h.user("Find out which orders were late, and why.")
+VOCABULARY = ["".join(random.Random(n).choices(string.ascii_lowercase, k=6)) for n in range(5_000)]
 _shared = {}  # A forked process gets the input from here, without a copy.
 
 
@@ -41,8 +43,7 @@ def log(size, separator="\n"):
 
 
 def prose(size):
-    words = [f"{random.getrandbits(24):x}" for _ in range(5_000)]
-    return "\n".join(f"Always check {' '.join(random.choices(words, k=12))}." for _ in range(size // 100))
+    return "\n".join(f"Always check {' '.join(random.choices(VOCABULARY, k=12))}." for _ in range(size // 100))
 
 
 def records(size):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from openai import OpenAI
 
-from backscroll import Conversation, wrap
+from backscroll import wrap
 
 MODEL = os.environ.get("MODEL", "gpt-5.5")
 READ_FILE = {
@@ -31,9 +31,9 @@ def read_file(root: Path, arguments: str) -> str:
 
 
 def main(folder: str, question: str) -> None:
-    with Conversation(window=16_000, temporary=True) as chat:
-        client = wrap(OpenAI(), conversation=chat)
-        tools = [{"type": "function", "function": READ_FILE}, *chat.tools("chat")]
+    # The wrapped client also lets the model read back what has left the window, out of this loop's sight.
+    with wrap(OpenAI(), window=16_000, temporary=True) as client:
+        tools = [{"type": "function", "function": READ_FILE}]
         messages = [{"role": "user", "content": question}]  # It only ever grows.
         while True:
             reply = client.chat.completions.create(model=MODEL, messages=messages, tools=tools).choices[0].message
@@ -42,10 +42,8 @@ def main(folder: str, question: str) -> None:
                 return
             messages.append(reply)
             for call in reply.tool_calls:
-                if (result := chat.answer(call)) is None:
-                    text = read_file(Path(folder).resolve(), call.function.arguments)
-                    result = {"role": "tool", "tool_call_id": call.id, "content": text}
-                messages.append(result)
+                text = read_file(Path(folder).resolve(), call.function.arguments)
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": text})
 
 
 if __name__ == "__main__":
