@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from backscroll import Policy
-from backscroll.lab.charts import sparkline
+from backscroll.cli.replay import sparkline
 from backscroll.lab.replay import Setup, replay
 from backscroll.lab.transcripts.read import read_file
 from kit.histories import Agent, reply, user

@@ -1,4 +1,4 @@
-"""`backscroll ls`, `show` and `search`."""
+"""`backscroll ls`, `show`, `search` and `doctor`."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -21,7 +21,8 @@ from backscroll.core.text import one_line, readable
 from backscroll.jsonio import Json
 from backscroll.log.log import Log
 from backscroll.recall import read
-from backscroll.reports.account import account_of
+from backscroll.reports.account import Statistics, account_of
+from backscroll.reports.bill import counted
 from backscroll.reports.inspection import branch_of, inspect_step, stats_at
 from backscroll.reports.listing import describe, listings_of, open_branch
 from backscroll.reports.prices import Cost
@@ -136,6 +137,37 @@ def _how_many(found: Json, offset: int, page: int) -> str:
     return f"Matches {offset + 1:,}-{last:,} of {total}.{more}"
 
 
+def doctor(
+    name: Annotated[str | None, typer.Argument(metavar="[ID]", help="Without an id, all conversations.")] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the alerts and warnings that conversations raised, each with what to change."""
+    with existing_store(store) as opened:
+        listings = listings_of(opened, name, None)
+        totals = {listing.name: Statistics().refresh(opened, listing).totals().as_json() for listing in listings}
+    found = {
+        key: [each | {"conversation": conversation} for conversation in totals for each in totals[conversation][key]]
+        for key in ("alerts", "warnings")
+    }
+    if as_json:
+        return say_json({"conversations": len(totals), **found})
+    for conversation, each in totals.items():
+        if findings := each["alerts"] + each["warnings"]:
+            say(f"{conversation} ({counted(each['steps'], 'step')})")
+            say("\n".join(map(_described, findings)) + "\n")
+    alerts, warnings = (counted(len(found[key]), key[:-1]) for key in found)
+    return say(f"{alerts.capitalize()} and {warnings} in {counted(len(totals), 'conversation')}.")
+
+
+def _described(finding: Json) -> str:
+    when = f"{counted(finding['times'], 'time')}, last at step {finding['step']:,}"
+    lines = [f"  {finding.get('alert', finding['type'])} ({when})", " ".join(finding["message"].split())]
+    if "setting" in finding:
+        lines.append(f"Setting: {finding['setting']}. {finding['advice']}")
+    return "\n    ".join(lines)
+
+
 def _fail_on(damaged: Sequence[object]) -> None:
     for error in damaged:
         say(f"backscroll: {error}", error=True)
@@ -143,4 +175,4 @@ def _fail_on(damaged: Sequence[object]) -> None:
         raise typer.Exit(1)
 
 
-COMMANDS = {"ls": ls, "show": show, "search": search}
+COMMANDS = {"ls": ls, "show": show, "search": search, "doctor": doctor}

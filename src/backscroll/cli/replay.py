@@ -1,18 +1,18 @@
 """`backscroll replay`."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from backscroll.cli import measuring
 from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
-from backscroll.lab import charts
 from backscroll.lab import replay as lab
-from backscroll.lab.policies import named_policies
+from backscroll.lab.trial import named_policies
 from backscroll.reports.bill import counted
 
-_CHART_WIDTH = 60
+_CHART_WIDTH, _BLOCKS, _ASCII = 60, "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 
 def replay(
@@ -67,16 +67,23 @@ def _say_results(results: dict[str, lab.Result]) -> None:
 
 def _say_chart(results: dict[str, lab.Result], window: int) -> None:
     top = min(window, max(results["none"].sizes))
-    levels = charts.BLOCKS if "utf" in (sys.stdout.encoding or "").lower() else charts.ASCII
+    levels = _BLOCKS if "utf" in (sys.stdout.encoding or "").lower() else _ASCII
     say(f"\nRequest size, step by step ({levels[-1]} is {top:,} tokens or more):")
     for name, result in results.items():
-        say(f"{name:<{max(map(len, results))}}  {charts.sparkline(result.sizes, top, _CHART_WIDTH, levels)}")
+        say(f"{name:<{max(map(len, results))}}  {sparkline(result.sizes, top, _CHART_WIDTH, levels)}")
     say("\nThe bill is input tokens after caching, and the cost adds the replies.")
     say("A miss is a call that needed a name or a line that had left.")
     if (whole := results["none"].account).cost.dollars is None:
         say("Costs are in plain input tokens, since no price is known. For dollars, give --model.")
     elif whole.unpriced:
         say(f"Costs leave out {counted(whole.unpriced, 'run')} with no known price.")
+
+
+def sparkline(values: Sequence[float], top: float, width: int, levels: str = _BLOCKS) -> str:
+    """Values are sampled, since an average would smooth the compactions away."""
+    columns = min(width, len(values))
+    samples = (values[(column + 1) * len(values) // columns - 1] for column in range(columns))
+    return "".join(levels[min(len(levels) - 1, int(value / (top or 1) * len(levels)))] for value in samples)
 
 
 COMMANDS = {"replay": replay}

@@ -1,6 +1,7 @@
 """`backscroll tune`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,6 @@ import typer
 from backscroll.cli import measuring
 from backscroll.cli.common import JsonOption, WindowOption, say, say_json, say_table
 from backscroll.jsonio import Json
-from backscroll.lab import charts
 from backscroll.lab import tune as lab
 from backscroll.lab.replay import Setup
 from backscroll.lab.tune import Trial
@@ -58,7 +58,7 @@ def _say_trials(trials: list[Trial], best: list[Trial], chosen: Trial) -> None:
         return "*" if trial is chosen else "c" if trial is trials[0] else "o" if trial in best else "."
 
     points = sorted(((*trial.point, mark(trial)) for trial in trials), key=lambda point: ".oc*".index(point[2]))
-    say("\n" + "\n".join(charts.scatter(points)))
+    say("\n" + "\n".join(_scatter(points)))
     say(f"\n{len(trials)} settings tried: * chosen, c current, o unbeaten on both counts, . the rest.\n")
     rows = (
         [
@@ -74,6 +74,26 @@ def _say_trials(trials: list[Trial], best: list[Trial], chosen: Trial) -> None:
     )
     say_table(["", "bill/step", "cost", "misses", "compactions", "settings"], rows)
     say()
+
+
+def _scatter(points: Sequence[tuple[float, float, str]], width: int = 56, height: int = 10) -> list[str]:
+    """Each point is a bill, a miss rate and a character. A later point covers an earlier one."""
+    bills, rates = [point[0] for point in points], [point[1] for point in points]
+    grid = [[" "] * width for _ in range(height)]
+    for bill, rate, mark in points:
+        grid[height - 1 - _cell(rate, rates, height)][_cell(bill, bills, width)] = mark
+    labels = [f"{max(rates):.1%}", *[""] * (height - 2), f"{min(rates):.1%}"]
+    least, most = f"{min(bills):,.0f}", f"{max(bills):,.0f}"
+    return [
+        " misses",
+        *(f"{label:>7} |{''.join(row)}".rstrip() for label, row in zip(labels, grid, strict=True)),
+        f"{'':>7} +{'-' * width}",
+        f"{'':>9}{least}{'bill per step':^{width - len(least) - len(most)}}{most}",
+    ]
+
+
+def _cell(value: float, values: Sequence[float], cells: int) -> int:
+    return round((value - min(values)) / (max(values) - min(values) or 1) * (cells - 1))
 
 
 def _write(file: "SettingsFile", changes: Json, *, update: bool, quietly: bool) -> bool:

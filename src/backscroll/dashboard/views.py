@@ -1,14 +1,14 @@
 """What each page shows, as JSON. A function's name is its route, and its parameters are those of the query."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice
+from typing import Any
 
 from backscroll.core.text import one_line, readable
 from backscroll.dashboard.reader import Reader
-from backscroll.dashboard.sorting import in_order
-from backscroll.errors import NotFoundError
+from backscroll.errors import InvalidRequestError, NotFoundError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch, sent_at
 from backscroll.log.log import Log
@@ -30,7 +30,7 @@ _ORIGINAL_CHARS, _PAGE_CHARS = 20_000, 100_000
 def overview(
     reader: Reader, limit: int = 50, sort: str = "-updated", owner: str | None = None, match: str = ""
 ) -> Json:
-    """`match` keeps the conversations whose id or owner has any of its words."""
+    """`match` keeps the conversations whose id or owner has any of its words. "-" reverses a `sort`."""
     every, damaged = reader.totals(owner)
     kept = {each.name: (each, totals) for each, totals in every if _matches(match, each.name, each.owner or "")}
     rows = [
@@ -50,9 +50,30 @@ def overview(
         "count": len(rows),
         "owners": len({listing.owner for listing, _ in every} - {None}),
         "profile": [fact._asdict() | {"time": fact.time.timestamp()} for fact in facts],
-        "conversations": [each | {"bytes": size(each)} for each in in_order(rows, sort, size)[:limit]],
+        "conversations": [each | {"bytes": size(each)} for each in _in_order(rows, sort, size)[:limit]],
         "damaged": list(map(str, damaged)),
     }
+
+
+def _in_order(rows: list[Json], sort: str, size: Callable[[Json], int]) -> list[Json]:
+    """The server sorts, since the page has only the first rows. A row without a value comes last either way."""
+    in_dollars = any(row["cost"]["dollars"] for row in rows)
+    columns: dict[str, Callable[[Json], Any]] = {
+        "updated": lambda row: row["updated"],
+        "id": lambda row: row["id"].casefold(),
+        "context": lambda row: row["status"] and row["status"]["ratio"],
+        "steps": lambda row: row["steps"],
+        "compactions": lambda row: row["compactions"],
+        "cache": lambda row: row["cached_tokens"] / row["input_tokens"] if row["input_tokens"] else None,
+        "cost": lambda row: row["cost"]["dollars" if in_dollars else "tokens"],
+        "saving": lambda row: row["saved_share"],
+        "bytes": size,
+        "alerts": lambda row: sum(alert["active"] for alert in row["alerts"]),
+    }
+    if (value := columns.get(sort.removeprefix("-"))) is None:
+        raise InvalidRequestError(f"sort must be one of {', '.join(columns)}")
+    known = sorted((row for row in rows if value(row) is not None), key=value, reverse=sort.startswith("-"))
+    return known + [row for row in rows if value(row) is None]
 
 
 def owners(reader: Reader, limit: int = 50, match: str = "") -> Json:

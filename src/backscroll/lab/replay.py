@@ -15,7 +15,7 @@ from backscroll.core.policy import Policy
 from backscroll.engine import Hints, begin, finish_summaries
 from backscroll.errors import CannotFitError, SettingsError
 from backscroll.jsonio import Json
-from backscroll.lab.onlooker import Onlooker
+from backscroll.lab.facts import Onlooker
 from backscroll.lab.transcripts.transcript import Transcript
 from backscroll.lab.trial import trial_engine
 from backscroll.reports.account import account_of

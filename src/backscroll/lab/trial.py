@@ -1,11 +1,14 @@
-"""An engine for an experiment, which must not act on the user's settings by surprise."""
+"""Sets up an experiment: its policies, and an engine that does not act on the user's settings by surprise."""
 
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 
+from backscroll.core.policy import Policy
 from backscroll.engine import Engine, Options, configure
+from backscroll.settings.model import load_settings
 from backscroll.store.sqlite import MEMORY
 from backscroll.telemetry.events import logger
 
@@ -28,3 +31,14 @@ def trial_engine(options: Options) -> Iterator[Engine]:
 
 def _is_news(record: logging.LogRecord) -> bool:
     return record.getMessage().partition(":")[0] not in _ADVICE
+
+
+def named_policies(given: Sequence[str], but: str | None = None) -> dict[str, Policy]:
+    """Each is a preset, a settings file, or several joined by commas. With none, the policy of the settings."""
+    names = [name.strip() for each in given for name in ([each] if os.path.isfile(each) else each.split(","))]
+    if not (names := [name for name in names if name != but]):
+        policy = load_settings({})[1]
+        return {policy.preset if policy == Policy(preset=policy.preset) else "settings": policy}
+    return {
+        name: load_settings({}, name)[1] if name.lower().endswith(".toml") else Policy(preset=name) for name in names
+    }

@@ -1,7 +1,6 @@
 """Opens stored conversations for reading."""
 
-from backscroll.core.text import one_line
-from backscroll.errors import InvalidRequestError, NotFoundError
+from backscroll.errors import InvalidRequestError
 from backscroll.jsonio import Json
 from backscroll.log.branch import Branch
 from backscroll.log.log import Log
@@ -11,9 +10,7 @@ from backscroll.store.base import Database, Listing
 
 def open_branch(store: Database, name: str) -> Branch:
     """The branch of the conversation's last request, with the reply to it."""
-    log = Log(store, name)
-    if not name.isprintable() or log.refresh().secret is None:
-        raise NotFoundError(f"there is no conversation {one_line(name, 80)!r} in {store.location}")
+    log = Log(store, store.get(name).name).refresh()
     return Branch(log, log.end)
 
 

@@ -14,8 +14,8 @@ from backscroll.jsonio import Json
 from backscroll.lab.evals.episode import Variant, run_episode
 from backscroll.lab.evals.model import Model
 from backscroll.lab.evals.scenarios import SCENARIOS
-from backscroll.lab.policies import named_policies
 from backscroll.lab.textfile import read_text
+from backscroll.lab.trial import named_policies
 from backscroll.settings.model import load_settings
 from backscroll.summary.endpoint import Endpoint
 from backscroll.tokens.models import known_window, window_set_for

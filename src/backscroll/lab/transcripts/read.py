@@ -122,7 +122,7 @@ def _transcripts(name: str, values: list[Any]) -> list[Transcript]:
         return spans.transcripts(name, rows)
     for reader in log_readers():
         if reader.recognises(rows):
-            transcript = Transcript.of(name, reader.KIND, reader.request_from(rows), reader.WIRE)
+            transcript = Transcript.of(name, reader.KIND, reader.request_from(rows), getattr(reader, "WIRE", "chat"))
             return [_noting(reader.unread(rows), transcript)]
     if langchain.recognises(rows) or any("role" in row for row in rows):
         return [_from_list(name, listed, {})]

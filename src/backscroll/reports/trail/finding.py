@@ -8,8 +8,7 @@ from backscroll.log.log import Log
 from backscroll.reports.inspection import as_shown, inspect_step
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase, around
-from backscroll.reports.trail.places import PLACES, forms_of, place_of, preamble_texts, with_name
-from backscroll.reports.trail.trail import Trail
+from backscroll.reports.trail.trail import PLACES, Trail, forms_of, place_of, preamble_texts, with_name
 
 _PLACE_OF_KIND = {"charter": "charter", "digest": "record", "recalled": "recalled", "orphan": "original"}
 

@@ -5,9 +5,12 @@ Rendering thousands of steps again would take minutes. So this reads the decisio
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from backscroll import jsonio
+from backscroll.core.entries import Part
+from backscroll.core.text import readable
 from backscroll.core.view import Offer, View
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of
@@ -16,10 +19,22 @@ from backscroll.reports.compactions import explained
 from backscroll.reports.inspection import as_shown, every_branch
 from backscroll.reports.timeline import StepStats
 from backscroll.reports.trail.phrase import Phrase
-from backscroll.reports.trail.places import PLACES, forms_of, in_words, our_texts, place_of, preamble_texts
 from backscroll.search.describe import label
+from backscroll.search.texts import REPLY_PREFIX
 from backscroll.wire import WIRES
+from backscroll.wire.request import Request
 
+PLACES = {
+    "system": "the system prompt",
+    "tools": "the tool definitions",
+    "original": "its original message",
+    "shortened": "the shortened form of its message",
+    "read_back": "a history tool's answer",
+    "recalled": "a passage recalled without being asked",
+    "charter": "the pins and the user's earlier messages",
+    "record": "the record of earlier work",
+    "note": "a note from Backscroll",
+}
 _MOST_REASONS = 5
 _REASONS = {
     "not_yet": "{item} had not arrived yet.",
@@ -210,3 +225,34 @@ def _absence(holder: _Holder, decided: _Decided) -> str:
     if view.tools and any(each[:2] == (holder.number, holder.call_id) for each in view.tools.loadings):
         return "repaired"  # The provider's own references to the tools took the place of this answer.
     return view.edits[key].why if key in view.edits and key not in decided.edits else ""
+
+
+def in_words(places: Collection[str], joint: str = "and", original: str = PLACES["original"]) -> str:
+    names = [name for place, name in (PLACES | {"original": original}).items() if place in places]
+    return f" {joint} ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def our_texts(view: View) -> Iterator[tuple[str, str]]:
+    """Each text that Backscroll added to the history, after its place."""
+    yield from ((section.kind, section.text) for section in view.front)
+    yield from (("recalled" if note.recalled else "note", note.text) for note in view.notes)
+
+
+def preamble_texts(request: Request) -> Iterator[tuple[str, str]]:
+    yield from (("system", text) for text in request.system_texts())
+    yield from (("tools", jsonio.to_text(value)) for value in request.wire.schemas(request.fields))
+
+
+def place_of(text: str, *, shortened: bool) -> str:
+    """The place of a part of the caller's history."""
+    return "read_back" if text.startswith(REPLY_PREFIX) else "shortened" if shortened else "original"
+
+
+def forms_of(part: Part) -> list[str]:
+    """A person may ask for a call's arguments as our pages show them, or as the JSON that was sent."""
+    return [with_name(part.kind, part.name, text) for text in dict.fromkeys((readable(part), part.text))]
+
+
+def with_name(kind: str, name: str, text: str) -> str:
+    """The model reads the name of a call as well as its arguments."""
+    return f"{name} {text}" if kind == "call" else text

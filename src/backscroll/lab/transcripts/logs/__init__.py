@@ -12,10 +12,9 @@ from backscroll.jsonio import Json
 
 
 class LogReader(Protocol):
-    """What a file in this folder defines."""
+    """What a file in this folder defines. If its request is not in Chat Completions, it names the format as `WIRE`."""
 
     KIND: str  # What messages call such a file, such as "Codex rollout".
-    WIRE: str  # The format of the request that `request_from` makes.
 
     def recognises(self, rows: list[Json]) -> bool:
         """Whether this program wrote the rows."""

@@ -4,7 +4,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import ChatHistory, inner, objects
 
 KIND = "ATIF trajectory"
-WIRE = "chat"
 
 
 def recognises(rows: list[Json]) -> bool:

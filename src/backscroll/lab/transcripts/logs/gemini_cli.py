@@ -7,7 +7,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import ChatHistory, inner, objects, text_of
 
 KIND = "Gemini CLI session"
-WIRE = "chat"
 _REPLY = "gemini"  # The type of the model's messages.
 _NOTICES = ("info", "warning", "error")  # They are shown to the user and not to the model.
 

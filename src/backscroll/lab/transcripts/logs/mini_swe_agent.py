@@ -4,7 +4,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import inner, objects
 
 KIND = "mini-swe-agent trajectory"
-WIRE = "chat"
 _SENT = ("role", "content", "tool_calls", "tool_call_id")
 
 

@@ -6,7 +6,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import ChatHistory, inner, objects
 
 KIND = "opencode export"
-WIRE = "chat"
 _READ = ("text", "tool", "step-start")
 _UNSEEN = ("reasoning", "step-finish", "snapshot", "patch", "agent", "retry", "compaction", "subtask", "file")
 

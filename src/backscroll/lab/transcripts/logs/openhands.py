@@ -9,7 +9,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import ChatHistory, inner, objects
 
 KIND = "OpenHands trajectory"
-WIRE = "chat"
 # These events steer the program, and the model does not see them.
 _UNSEEN = ("null", "recall", "change_agent_state", "agent_state_changed", "condensation", "condensation_request")
 _SDK_RESULTS = ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation")

@@ -4,7 +4,6 @@ from backscroll.jsonio import Json
 from backscroll.lab.transcripts.chat_history import ChatHistory, inner, objects
 
 KIND = "pi session"
-WIRE = "chat"
 _READ = ("user", "assistant", "toolResult", "bashExecution", "custom", "hookMessage")
 _OWN_SUMMARIES = ("compactionSummary", "branchSummary")  # The history that they replaced is still in the file.
 
