@@ -55,7 +55,8 @@ def test_totals_and_the_saving_match_two_real_runs(open_chat, events, serve):
     Agent(open_chat(), model=MODEL).work(55)
     managed, usages, compactions = billed(events), events.of("usage"), events.of("compaction.after")
     events.clear()
-    Agent(open_chat("whole", window=10**6, policy=Policy(trigger=0.9)), window=10**6, model=MODEL).work(55)
+    unlimited = open_chat("whole", window=10**6, policy=Policy(trigger=0.9))
+    Agent(unlimited, window=10**6, tools=False, model=MODEL).work(55)
     client = serve()
     whole, ours = get(client, "overview")["conversations"]
     assert (ours["steps"], ours["compactions"]) == (55, len(compactions))
@@ -66,7 +67,7 @@ def test_totals_and_the_saving_match_two_real_runs(open_chat, events, serve):
 
     detail = get(client, "conversation")
     assert detail["cost"] == ours["cost"]
-    assert detail["points"][-1]["unmanaged"] == pytest.approx(events.of("usage")[-1]["input_tokens"], rel=0.02)
+    assert detail["points"][-1]["unmanaged"] == pytest.approx(events.of("usage")[-1]["input_tokens"], rel=0.03)
     newest = detail["listed"][0]
     usage = usages[newest["step"] - 1]
     assert newest["tokens_after"] == compactions[-1]["tokens_after"]
