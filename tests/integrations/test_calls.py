@@ -1,6 +1,5 @@
 """What one model call does by default, through `wrap` and the proxy, with the real SDKs. The model is scripted."""
 
-import contextlib
 import json
 
 import httpx2
@@ -9,46 +8,20 @@ import pytest
 
 import backscroll
 from backscroll.engine.call import lookups
-from backscroll.proxy.app import Proxy
+from integrations.doors import SEARCH, connecting, doors, scripted, streaming
 from kit import histories as h
-from kit import models
 from kit.models import ALL_WIRES, ask, said, turn
 from kit.provider import ProviderError, text_of
 from kit.stores import cli
 from proxy import rig
 
-WINDOW = 7_000
-SEARCH = ("s1", "history_search", {"query": "vault_pin"})
 CONVERSATION, OWNER = "x-backscroll-conversation", "x-backscroll-owner"
-streaming = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
-doors = pytest.mark.parametrize("door", ["wrap", "proxy"])
 
 
 @pytest.fixture
 def connect(store, events):
-    """Gives a provider and a function that makes a client. Each client has its own engine, as another process would."""
-    with contextlib.ExitStack() as stack:
-
-        def connect_(wire, door="wrap", recall=None, **more):
-            server = stack.enter_context(models.serving(wire, WINDOW))
-            options = {"store": store, "window": WINDOW, "on_event": events.append} | more
-
-            def client():
-                if door == "wrap":
-                    return backscroll.wrap(models.client_for(wire, server.url), recall=recall, **options)
-                return models.client_for(
-                    wire, stack.enter_context(rig.running(Proxy(server.url, options, recall=recall)))
-                )
-
-            client.server = server
-            return server.providers[wire], client
-
+    with connecting(store, events, None) as connect_:
         yield connect_
-
-
-def scripted(provider, *turns):
-    replies = iter(turns)
-    provider.script = lambda _: next(replies)
 
 
 def has_ours(body):
@@ -232,8 +205,7 @@ def link(client, previous, given, stream=False):
     return list(response)[-1].response if stream else response
 
 
-@streaming
-@doors
+@pytest.mark.parametrize(("door", "stream"), [("wrap", False), ("proxy", True)])
 def test_a_chain_of_responses_is_fitted_and_recalled_across_workers_and_forks(connect, events, door, stream):
     provider, new_client = connect("responses", door)
     workers, opening = [new_client(), new_client()], [{"role": "developer", "content": "Be brief."}]

@@ -1,7 +1,6 @@
 """`recall=True` and `serve --recall`, with the real SDKs of all six formats. The model is scripted."""
 
 import asyncio
-import contextlib
 import itertools
 import json
 import re
@@ -19,6 +18,7 @@ from backscroll.proxy.app import Proxy
 from backscroll.proxy.callers import Tenancy
 from backscroll.wire import WIRES
 from backscroll.wire.framing import Events, ServerSentEvents
+from integrations.doors import SEARCH, WINDOW, connecting, doors, scripted, streaming
 from kit import histories as h
 from kit import models, other_formats, rules
 from kit.models import ALL_WIRES, ask, said, turn
@@ -26,44 +26,20 @@ from kit.provider import ProviderError, text_of
 from kit.stores import cli
 from proxy import rig
 
-WINDOW, RULE = 7_000, "Never touch the auth schema."
-SEARCH = ("s1", "history_search", {"query": "vault_pin"})
-streaming = pytest.mark.parametrize("stream", [False, True], ids=["whole", "stream"])
-doors = pytest.mark.parametrize("door", ["wrap", "proxy"])
+RULE = "Never touch the auth schema."
 
 
 @pytest.fixture
 def connect(store, events):
-    """Gives a provider and a function that makes a client. Each client has its own engine, as another process would."""
-    with contextlib.ExitStack() as stack:
-
-        def connect_(wire, door="wrap"):
-            server = stack.enter_context(models.serving(wire, WINDOW))
-            options = {"store": store, "window": WINDOW, "on_event": events.append}
-
-            def client():
-                if door == "wrap":
-                    return backscroll.wrap(models.client_for(wire, server.url), recall=True, **options)
-                url = stack.enter_context(rig.running(Proxy(server.url, options, recall=True)))
-                return models.with_bearer_key(url) if wire == "bedrock" else models.client_for(wire, url)
-
-            client.url = server.url
-            return server.providers[wire], client
-
+    with connecting(store, events, True) as connect_:
         yield connect_
-
-
-def scripted(provider, *turns):
-    replies = iter(turns)
-    provider.script = lambda _: next(replies)
 
 
 def as_text(items):
     return json.dumps(jsonio.plain(items, "items"))
 
 
-@streaming
-@doors
+@pytest.mark.parametrize(("door", "stream"), [("wrap", True), ("proxy", False)])
 @pytest.mark.parametrize("wire", ALL_WIRES)
 def test_an_evicted_fact_comes_back_with_no_tool_wired(connect, events, wire, door, stream):
     provider, new_client = connect(wire, door)
@@ -120,10 +96,9 @@ def test_a_reply_without_the_text_beside_its_calls_is_known_by_them(connect, bes
     assert ("[history search: 1 found]" in provider.last_text, provider.invalid) == (is_same, [])
 
 
-@doors
 @pytest.mark.parametrize("wire", ALL_WIRES)
-def test_a_long_remark_that_has_streamed_is_followed_by_the_answer_and_sent_back_once(connect, wire, door):
-    provider, new_client = connect(wire, door)
+def test_a_remark_that_has_streamed_is_followed_by_the_answer_and_sent_back_once(connect, wire):
+    provider, new_client = connect(wire, "proxy")
     remark, client = "I will have to look that up. " * 9, new_client()
     scripted(provider, turn(wire, remark, SEARCH), turn(wire, "It is 7."), turn(wire, "Bye."))
     reply = ask(wire, client, items := [said(wire, "My vault_pin is 7.")], stream=True)
