@@ -27,9 +27,8 @@ def connecting(store, events, usual_recall):
             def client():
                 if door == "wrap":
                     return backscroll.wrap(models.client_for(wire, server.url), recall=recall, **options)
-                return models.client_for(
-                    wire, stack.enter_context(rig.running(Proxy(server.url, options, recall=recall)))
-                )
+                url = stack.enter_context(rig.running(Proxy(server.url, options, recall=recall)))
+                return models.with_bearer_key(url) if wire == "bedrock" else models.client_for(wire, url)
 
             client.url = server.url
             return server.providers[wire], client

@@ -4,8 +4,8 @@ The adapters, `wrap`, the proxy and the lab are the engine's doors. They use the
 package, which import-linter enforces. A door fits a request with `begin`, and then runs a `ModelCall`.
 """
 
-from backscroll.engine.call.attempt import Attempt, Said
-from backscroll.engine.call.drivers import arun, run
+from backscroll.engine.call.attempt import Attempt, Said, begin_on_thread
+from backscroll.engine.call.drivers import AS_IT_IS, Codec, arun, run
 from backscroll.engine.call.model_call import ModelCall, Work
 from backscroll.engine.call.own_tools import client_tools, has_client_tools
 from backscroll.engine.call.replies import BILL_KEY, Bill
@@ -13,7 +13,6 @@ from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
 from backscroll.engine.engine import (
     Engine,
-    abegin,
     begin,
     finish_summaries,
     owner_of,
@@ -25,9 +24,11 @@ from backscroll.engine.options import Config, Hints, Options, configure
 from backscroll.log.names import check_id
 
 __all__ = [
+    "AS_IT_IS",
     "BILL_KEY",
     "Attempt",
     "Bill",
+    "Codec",
     "Comparison",
     "Config",
     "Conversation",
@@ -37,9 +38,9 @@ __all__ = [
     "Options",
     "Said",
     "Work",
-    "abegin",
     "arun",
     "begin",
+    "begin_on_thread",
     "check_id",
     "client_tools",
     "configure",

@@ -2,14 +2,13 @@
 
 import contextlib
 import copy
-import functools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, cast
 
 from backscroll import jsonio
 from backscroll.engine.call import chains, toolbox
-from backscroll.engine.call.attempt import Attempt, begin_on_thread
+from backscroll.engine.call.attempt import Attempt
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
 from backscroll.engine.options import Config, Hints, Options, configure
@@ -21,7 +20,7 @@ from backscroll.log.branch import request_of
 from backscroll.log.ingest import Branching, DivergedError, holds_private_values
 from backscroll.log.matching import Match
 from backscroll.log.names import content_name, is_found_by_content
-from backscroll.log.tree import ROOT, Tree
+from backscroll.log.tree import ROOT
 from backscroll.recall.tools import Reply
 from backscroll.store.base import Belonging, ConflictError, Database
 from backscroll.store.overlay import Overlay
@@ -66,7 +65,8 @@ class Engine:
         with position.session.journal.reading() as log:
             # Without an id, another run of the same task repeats the first steps here before it parts.
             if is_found_by_content(found.name) and not log.tree.forks:
-                position.move_to(log.tree.with_reply(_last_requested(log.tree)))
+                requested = (number for number in range(len(log.tree), 0, -1) if not log.tree.replies[number])
+                position.move_to(log.tree.with_reply(next(requested, 0)))
         return Conversation._at(position)
 
     def begin(self, request: Any, hints: Hints, id: str | None = None) -> tuple[Conversation, Attempt]:
@@ -77,13 +77,6 @@ class Engine:
         parsed = request if isinstance(request, Request) else read_request(request, forced, model=hints.model)
         holder = self.holder_of(chains.named_by(parsed), hints.tenant)
         return self.follow(holder or self.name_by_content(parsed), parsed, hints)
-
-    async def abegin(self, request: Any, hints: Hints, id: str | None = None) -> tuple[Conversation, Attempt]:
-        """As `begin`, without stalling the event loop."""
-        begun: tuple[Conversation, Attempt] = await begin_on_thread(
-            functools.partial(self.begin, id=id), request, hints
-        )
-        return begun
 
     def holder_of(self, response_id: Any, tenant: str = "") -> str | None:
         """The conversation that has a response, which a request names as its `previous_response_id`."""
@@ -135,12 +128,6 @@ class Engine:
         """How a request compares with what that conversation has stored."""
         return Comparison(self._session(id), request)
 
-    def last_request(self, id: str) -> Request | None:
-        """A conversation's latest request, without its history."""
-        with self._session(id).journal.reading() as log:
-            step = log.step_at(log.head)
-            return request_of(log, step) if step else None
-
     @contextlib.contextmanager
     def exclusive(self, id: str) -> Iterator[None]:
         """Keeps this process's other threads out of a conversation."""
@@ -164,8 +151,8 @@ class Engine:
         """
         attempt, wire = fit(self.dry_run(), request), request.wire
         # A count names no output allowance, so it gets that of the conversation's last request.
-        last = self.for_owner(attempt.owner).last_request(attempt.conversation_id)
-        allowance = last and last.allowance
+        with self.for_owner(attempt.owner)._session(attempt.conversation_id).journal.reading() as log:
+            allowance = request_of(log, step).allowance if (step := log.step_at(log.head)) else None
         if request.allowance or not allowance or not attempt.measure or attempt.measure.budget.allowance == allowance:
             return attempt.body
         allowed = replace(request, fields=wire.with_allowance(request.fields, allowance))
@@ -181,19 +168,9 @@ class Engine:
         self._sessions.close()
 
 
-def _last_requested(tree: Tree) -> int:
-    return next((number for number in range(len(tree), 0, -1) if not tree.replies[number]), 0)
-
-
 def begin(chat: Conversation, request: Any, hints: Hints) -> Attempt:
     """Fit a request in a conversation."""
     return chat._begin(request, hints)
-
-
-async def abegin(chat: Conversation, request: Any, hints: Hints) -> Attempt:
-    """As `begin`, without stalling the event loop."""
-    attempt: Attempt = await begin_on_thread(chat._begin, request, hints)
-    return attempt
 
 
 def warn_unmanaged(source: Conversation | Engine, what: str) -> None:

@@ -32,6 +32,7 @@ from backscroll.wire.transport import Route
 T = TypeVar("T")
 # A busy store may hold up the end of a reply for this long. The reply is still stored after that.
 _STORE_SECONDS = 1
+_SMALL_BYTES = 300_000
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Exchange:
         caller, coding = services.tenancy.caller(request), codings.coding_of(request.headers.get("content-encoding"))
         if coding not in codings.KNOWN:
             raise NotImplementedError(f"the content encoding {coding[:40]!r} cannot be read")
-        arrived = self._arrived = await self._on_thread(services.fitter.read, self._route, caller, self._data, coding)
+        arrived = self._arrived = await self._coding(services.fitter.read, self._route, caller, self._data, coding)
         if wire.has_no_history(arrived.body) or (self._route.counts and services.shadow):
             return None
         settings, window = services.engine.config.settings, None
@@ -116,7 +117,7 @@ class Exchange:
 
         reply, chunks = None, None
         try:
-            reply = await arun(ModelCall(first, asks_usage=not shadow), ask, self._work)
+            reply = await arun(ModelCall(first, asks_usage=not shadow), ask, work=self._work)
             if isinstance(reply, AsyncIterator):
                 self._open.push_async_callback(reply.aclose)  # type: ignore[attr-defined]
                 chunks = self._frames(http, reply) if http.framing else None
@@ -149,7 +150,7 @@ class Exchange:
         changed = {"accept-encoding": codings.readable(given.get("accept-encoding", ""))}
         if body and self._arrived:
             changed |= self._wire.extra_headers(body, {name: ",".join(given.getlist(name)) for name in given})
-            data = await self._on_thread(self._arrived.encoded, body)
+            data = await self._coding(self._arrived.encoded, body)
         headers = end_to_end(given.raw, [b"content-length", *map(str.encode, changed)])
         headers += [(name.encode(), value.encode("latin-1")) for name, value in changed.items()]
         response = await self._services.upstream.send(self._request, headers, data, self._wire)
@@ -173,6 +174,11 @@ class Exchange:
         if not isinstance(error, BackscrollError | NotImplementedError):
             logger.error("please report this fault", exc_info=error)
 
+    async def _coding(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Decode or encode a body. For a small one, going to a thread and back would take longer than that."""
+        is_small = len(self._data) < _SMALL_BYTES and "content-encoding" not in self._request.headers
+        return work(*arguments) if is_small else await self._on_thread(work, *arguments)
+
     def _on_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._services.threads, work, *arguments)
 
@@ -181,8 +187,6 @@ def _refusal(error: Exception) -> RefusedError:
     if isinstance(error, CannotFitError):
         # Clients know an overflow by these words and this code, and many then compact by themselves.
         return RefusedError(400, f"prompt is too long: {error}", "context_length_exceeded")
-    return (
-        error
-        if isinstance(error, RefusedError)
-        else RefusedError(503 if isinstance(error, StoreError) else 400, str(error))
-    )
+    if isinstance(error, RefusedError):
+        return error
+    return RefusedError(503 if isinstance(error, StoreError) else 400, str(error))

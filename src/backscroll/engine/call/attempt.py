@@ -24,7 +24,6 @@ from backscroll.log.log import Batch
 from backscroll.log.names import is_found_by_content
 from backscroll.log.own_tools import own_tools_in
 from backscroll.telemetry.events import warning
-from backscroll.wire.base import Rendered
 from backscroll.wire.refusals import classify, rejection_status, status_of, words_of
 from backscroll.wire.request import Request, read_request
 from backscroll.wire.usage import Usage
@@ -52,9 +51,22 @@ class Attempt:
 
     def __init__(self, position: Position, call: Call, offer: Offer | None = None, link: Link | None = None) -> None:
         self.position, self._call, self.offer, self._link = position, call, offer, link
-        self._fitted = take_step(position.session, call._replace(tools=offer))
+        self._fitted = fitted = take_step(position.session, call._replace(tools=offer))
+        self.conversation_id, self.owner = position.session.name, position.session.log.owner
+        self.request = call.request  # As the caller gave it.
+        self.measure = fitted.measure  # What was counted, or None if the provider holds the history.
+        self.is_held = call.request.uses_stored and not link  # The reply is to be added to a history held here.
+        self.is_unchanged = fitted.step is not None and not fitted.step.altered  # It is recorded, and sent whole.
         # Our tools in the request: the usual name of each, by the name that it has there.
         self.our_tools = offer.names if offer and not call.hints.shadow else {}
+
+        # These are for doors that carry the body over to a framework's own objects.
+        outgoing = fitted.outgoing
+        self.leading = len(outgoing.request.leading) if outgoing else 0  # The caller's items that open the body.
+        self.rendered = fitted.rendered  # One for each item after those.
+        self.placed_breakpoints = outgoing is not None and outgoing.places_breakpoints  # The caller had none.
+        self.cache_ttl = outgoing.draft.limits.policy.cache_ttl if outgoing else "5m"  # Of those breakpoints.
+
         self._suspected: Offer | None = None  # They were left out of this try, to see whether they were to blame.
         self._is_proof = self._is_last = False
         self._complaint: str | None = None  # About the larger request that this one takes the place of.
@@ -194,56 +206,6 @@ class Attempt:
         if call.branching is Branching.NEVER:  # Another try at this very request may have gone a different way.
             call = call._replace(branching=Branching.STARTS_AFRESH)
         return Attempt(self.position, call, offer, self._link)
-
-    @property
-    def is_held(self) -> bool:
-        """Whether the history is held here, so that the reply is added to it."""
-        return self.request.uses_stored and not self._link
-
-    # The rest describes the attempt, for doors that carry it over to a framework's own objects.
-
-    @property
-    def conversation_id(self) -> str:
-        return self.position.session.name
-
-    @property
-    def owner(self) -> str | None:
-        return self.position.session.log.owner
-
-    @property
-    def request(self) -> Request:
-        """The request as the caller gave it."""
-        return self._call.request
-
-    @property
-    def measure(self) -> Measure | None:
-        """What was counted, or None if the provider holds the history."""
-        return self._fitted.measure
-
-    @property
-    def is_unchanged(self) -> bool:
-        """Whether the step was recorded and sends the caller's history whole."""
-        return self._fitted.step is not None and not self._fitted.step.altered
-
-    @property
-    def cache_ttl(self) -> str:
-        """The lifetime that our cache breakpoints ask for."""
-        return self._fitted.outgoing.draft.limits.policy.cache_ttl if self._fitted.outgoing else "5m"
-
-    @property
-    def placed_breakpoints(self) -> bool:
-        """Whether the request had no cache breakpoints of its own, so that the body has ours."""
-        return self._fitted.outgoing is not None and self._fitted.outgoing.places_breakpoints
-
-    @property
-    def leading(self) -> int:
-        """How many of the caller's items open the body as they are. `rendered` describes the rest."""
-        return len(self._fitted.outgoing.request.leading) if self._fitted.outgoing else 0
-
-    @property
-    def rendered(self) -> list[Rendered]:
-        """One for each item of the body after the leading ones."""
-        return self._fitted.rendered
 
     def slots(self) -> list[Slot]:
         """What is sent, before the format merges neighbouring items."""

@@ -3,7 +3,7 @@
 import contextlib
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from backscroll.engine.call.model_call import Give, HungUp, ModelCall, Send, Signal, Work
 from backscroll.jsonio import Json
@@ -12,9 +12,19 @@ from backscroll.jsonio import Json
 Sender = Callable[[Json], Any]
 
 
-def run(call: ModelCall, send: Sender) -> Any:
+class Codec(NamedTuple):
+    """For a door whose SDK has objects of its own. Each function takes a whole response, or one event of a stream."""
+
+    read: Callable[[Any], Any] = lambda value: value  # From what `send` gives, to JSON.
+    write: Callable[[Any], Any] = lambda value: value  # From JSON, to what the caller gets.
+
+
+AS_IT_IS = Codec()
+
+
+def run(call: ModelCall, send: Sender, codec: Codec = AS_IT_IS) -> Any:
     """The caller's response, or its stream, which has been read up to its first event."""
-    stream = _Stream(call, send)
+    stream = _Stream(call, send, codec)
     try:
         return stream._outcome(stream._advance())
     except BaseException:
@@ -22,11 +32,13 @@ def run(call: ModelCall, send: Sender) -> Any:
         raise
 
 
-async def arun(call: ModelCall, send: Sender, work: Callable[[Work], Awaitable[Any]] | None = None) -> Any:
+async def arun(
+    call: ModelCall, send: Sender, codec: Codec = AS_IT_IS, work: Callable[[Work], Awaitable[Any]] | None = None
+) -> Any:
     """As `run`, for a `send` that may be async. The store is used through `work`, or else on asyncio's threads."""
     import asyncio  # It is slow to import, and loaded already wherever this runs.
 
-    stream = _AsyncStream(call, send)
+    stream = _AsyncStream(call, send, codec)
     stream._work = work or (lambda each: asyncio.to_thread(each.run))
     try:
         return stream._outcome(await stream._advance())
@@ -38,8 +50,8 @@ async def arun(call: ModelCall, send: Sender, work: Callable[[Work], Awaitable[A
 class _Driver:
     """It also stands in for the SDK's own stream, whose attributes and type show through."""
 
-    def __init__(self, call: ModelCall, send: Sender) -> None:
-        self._steps, self._send = call.steps(), send
+    def __init__(self, call: ModelCall, send: Sender, codec: Codec) -> None:
+        self._steps, self._send, self._codec = call.steps(), send, codec
         self._source: Any = None
         self._first: Give | None = None
         self._result: Any = None
@@ -60,11 +72,14 @@ class _Driver:
 
     def _outcome(self, first: Give | None) -> Any:
         self._first = first
-        return self if first or self._result is Signal.STREAM else self._result
+        return self if first or self._result is Signal.STREAM else self._codec.write(self._result)
 
     def _opened(self, response: Any, kind: type) -> Any:
         self._source = response if isinstance(response, kind) else None
-        return response if self._source is None else Signal.STREAM
+        return self._codec.read(response) if self._source is None else Signal.STREAM
+
+    def _heard(self, event: Any) -> Any:
+        return event if event is Signal.OVER else self._codec.read(event)
 
     def _close_source(self) -> Any:
         close = getattr(self._source, "aclose", None) or getattr(self._source, "close", None)
@@ -82,8 +97,10 @@ class _Stream(_Driver):
                     outcome = self._opened(self._send(action.body), Iterator)
                 elif isinstance(action, Work):
                     outcome = action.run()
+                elif action is Signal.READ:
+                    outcome = self._heard(next(self._source, Signal.OVER))
                 else:
-                    outcome = next(self._source, Signal.OVER) if action is Signal.READ else self._close_source()
+                    self._close_source()
             except Exception as failure:
                 error = failure
         return action
@@ -95,7 +112,7 @@ class _Stream(_Driver):
         given, self._first = self._first or self._advance(), None
         if given is None:
             raise StopIteration
-        return given.event
+        return self._codec.write(given.event)
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +139,7 @@ class _AsyncStream(_Driver):
                 elif isinstance(action, Work):
                     outcome = await self._work(action)
                 elif action is Signal.READ:
-                    outcome = await anext(self._source, Signal.OVER)
+                    outcome = self._heard(await anext(self._source, Signal.OVER))
                 else:
                     await _awaited(self._close_source())
             except Exception as failure:
@@ -136,7 +153,7 @@ class _AsyncStream(_Driver):
         given, self._first = self._first or await self._advance(), None
         if given is None:
             raise StopAsyncIteration
-        return given.event
+        return self._codec.write(given.event)
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 """Stands in for an agent's model. Outside a run of ours it passes every call through."""
 
 import contextlib
+import functools
 import inspect
 import operator
 from collections.abc import AsyncIterator
@@ -8,7 +9,7 @@ from typing import Any
 
 from agents import FunctionTool, Model, ModelProvider, ModelResponse
 
-from backscroll.engine import Attempt, Conversation, Hints, ModelCall, Said, abegin, arun
+from backscroll.engine import Attempt, Conversation, Hints, ModelCall, Said, arun, begin, begin_on_thread
 from backscroll.integrations.adapter import NO_MESSAGES
 from backscroll.integrations.offered import names_in, offered
 from backscroll.integrations.openai_agents import private_api
@@ -70,7 +71,7 @@ class FittedModel(Model):
         keeps = (*(each.tool_name for each in call["handoffs"]), *names_in(call["model_settings"].tool_choice))
         # The SDK may turn these items into a request for Chat Completions, which has no item for tools.
         hints = Hints(wire="responses", keeps=keeps, defers_tools=False)
-        return history.chat, await abegin(history.chat, present, hints)
+        return history.chat, await begin_on_thread(functools.partial(begin, history.chat), present, hints)
 
     def __getattr__(self, name: str) -> Any:
         if name == "wrapped":  # While it is being copied.

@@ -1,5 +1,6 @@
 """Wraps boto3's bedrock-runtime client. A request is fitted before boto3 signs it."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,19 +9,21 @@ from backscroll.jsonio import Json
 from backscroll.wire import WIRES
 from backscroll.wire.transport import Route
 
+_METHODS = ("converse", "converse_stream")
+
 
 class _Response(dict[str, Any]):
     """A plain dict cannot be referred to weakly, which `conversation_of` needs."""
 
 
 def recognises(client: Any) -> bool:
-    return all(callable(getattr(type(client), name, None)) for name in ("converse", "converse_stream"))
+    return all(callable(getattr(type(client), name, None)) for name in _METHODS)
 
 
 def wrapped(client: Any, calls: Calls) -> Any:
     plain = getattr(client, "_backscroll_plain", client)
 
-    def call(method: Any, arguments: Json) -> Json:
+    def call(method: Any, /, **arguments: Any) -> Json:
         # boto3 takes no extra headers, so the conversation and its owner are named in the request's metadata.
         if names := named_in(metadata := arguments.get("requestMetadata")):
             del arguments["requestMetadata"]
@@ -33,15 +36,9 @@ def wrapped(client: Any, calls: Calls) -> Any:
             response.update(whole := method(**body))
             return _events(whole["stream"]) if "stream" in whole else whole
 
-        origin, reply = calls.make(arguments, calls.hints(Route("bedrock")), names, send)
-        fitted: Json = origin.of(_Response(response | {"stream": reply} if "stream" in response else reply))
+        reply = (made := calls.begin(arguments, Route("bedrock"), names)).run(send)
+        fitted: Json = made.own(_Response(response | {"stream": reply} if "stream" in response else reply))
         return fitted
-
-    def converse(**arguments: Any) -> Json:
-        return call(plain.converse, arguments)
-
-    def converse_stream(**arguments: Any) -> Json:
-        return call(plain.converse_stream, arguments)
 
     def close() -> None:
         calls.close()
@@ -49,9 +46,8 @@ def wrapped(client: Any, calls: Calls) -> Any:
 
     # boto3 looks up unknown attributes through ones that a half-made copy lacks, so `copy.copy` cannot be used.
     fitted = object.__new__(type(plain))
-    vars(fitted).update(
-        vars(plain), _backscroll_plain=plain, converse=converse, converse_stream=converse_stream, close=close
-    )
+    fitted_methods = {name: functools.partial(call, getattr(plain, name)) for name in _METHODS}
+    vars(fitted).update(vars(plain), _backscroll_plain=plain, close=close, **fitted_methods)
     return fitted
 
 

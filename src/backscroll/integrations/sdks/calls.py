@@ -1,20 +1,25 @@
 """Sends a wrapped client's model calls through the engine, whichever SDK they come from."""
 
+import contextlib
 import copy
+import functools
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from backscroll import jsonio
 from backscroll.engine import (
+    AS_IT_IS,
+    Attempt,
     Bill,
+    Codec,
     Conversation,
     Engine,
     Hints,
     ModelCall,
-    abegin,
     arun,
     begin,
+    begin_on_thread,
     owner_of,
     run,
     warn_unmanaged,
@@ -26,52 +31,31 @@ from backscroll.wire.transport import Route
 HEADER, OWNER_HEADER = OUR_HEADERS = ("x-backscroll-conversation", "x-backscroll-owner")
 
 
-class Origin(NamedTuple):
-    """What a response came of."""
-
-    chat: Conversation
-    bill: Bill
-
-    def of(self, response: Any) -> Any:
-        """Remember this for as long as the response lives, and return the response."""
-        if type(response) not in (dict, str):
-            origins[id(response)] = self
-            weakref.finalize(response, origins.pop, id(response), None)
-        return response
-
-
-origins: dict[int, Origin] = {}
+# The conversation and the bill of each response that is still in use, by the response's `id`.
+origins: dict[int, tuple[Conversation, Bill]] = {}
 
 
 class Calls:
-    """The model calls of one wrapped client, which go to one conversation or, with an engine, to many.
-
-    `send` takes a fitted body. It returns the response as JSON, or an iterator over the events of a stream.
-    """
+    """The model calls of one wrapped client, which go to one conversation or, with an engine, to many."""
 
     def __init__(self, source: Conversation | Engine, *, recall: bool | None) -> None:
-        self._source, self.recall = source, recall
+        self._source, self._recall = source, recall
 
-    def make(self, request: Json, hints: Hints, names: Json, send: Callable[[Json], Any]) -> tuple[Origin, Any]:
+    def begin(self, request: Json, route: Route, names: Json, window: int | None = None) -> "Call":
         """`names` is what `named_in` found."""
-        if isinstance(self._source, Engine):
-            chat, first = self._source.for_owner(names.get(OWNER_HEADER)).begin(request, hints, names.get(HEADER))
-        else:
-            chat, first = self._source, begin(_agreeing(self._source, names), request, hints)
-        call = ModelCall(first, asks_usage=True)
-        return Origin(chat, call.bill), run(call, send)
+        hints = Hints(wire=route.wire, model=route.model, window=window, recall=route.generates and self._recall)
+        return Call(functools.partial(self._fit, names), request, hints)
 
-    async def amake(self, request: Json, hints: Hints, names: Json, send: Callable[[Json], Any]) -> tuple[Origin, Any]:
-        if isinstance(self._source, Engine):
-            engine = self._source.for_owner(names.get(OWNER_HEADER))
-            chat, first = await engine.abegin(request, hints, names.get(HEADER))
-        else:
-            chat, first = self._source, await abegin(_agreeing(self._source, names), request, hints)
-        call = ModelCall(first, asks_usage=True)
-        return Origin(chat, call.bill), await arun(call, send)
-
-    def hints(self, route: Route) -> Hints:
-        return Hints(wire=route.wire, model=route.model, recall=route.generates and self.recall)
+    def _fit(self, names: Json, request: Json, hints: Hints) -> tuple[Conversation, Attempt]:
+        if isinstance(chat := self._source, Engine):
+            return chat.for_owner(names.get(OWNER_HEADER)).begin(request, hints, names.get(HEADER))
+        for header, own in ((HEADER, chat.id), (OWNER_HEADER, owner_of(chat))):
+            if names.get(header, own) != own:
+                raise InvalidRequestError(
+                    f"{header} is {names[header]!r}, but this client was wrapped for the conversation {chat.id!r} "
+                    "alone. To serve many, give wrap the options in place of a Conversation"
+                )
+        return chat, begin(chat, request, hints)
 
     def passes(self, what: str) -> None:
         """Something such as "a batch" takes a history to the model without being fitted."""
@@ -80,6 +64,32 @@ class Calls:
     def close(self) -> None:
         if isinstance(self._source, Engine):
             self._source.close()
+
+
+class Call:
+    """One model call of a wrapped client. `engine/call/drivers.py` says what `send` and `codec` do."""
+
+    def __init__(self, fit: Callable[[Json, Hints], tuple[Conversation, Attempt]], request: Json, hints: Hints) -> None:
+        self._fit, self._request, self._hints = fit, request, hints
+
+    def run(self, send: Callable[[Json], Any], codec: Codec = AS_IT_IS) -> Any:
+        return self.own(run(self._start(*self._fit(self._request, self._hints)), send, codec))
+
+    async def arun(self, send: Callable[[Json], Any], codec: Codec = AS_IT_IS) -> Any:
+        begun = await begin_on_thread(self._fit, self._request, self._hints)
+        return self.own(await arun(self._start(*begun), send, codec))
+
+    def _start(self, chat: Conversation, first: Attempt) -> ModelCall:
+        call = ModelCall(first, asks_usage=True)
+        self._origin = (chat, call.bill)
+        return call
+
+    def own(self, response: Any) -> Any:
+        """Note that a response came of this call for as long as it lives, and return it."""
+        with contextlib.suppress(TypeError):  # Plain JSON cannot be referred to weakly.
+            weakref.finalize(response, origins.pop, id(response), None)
+            origins[id(response)] = self._origin
+        return response
 
 
 def named_in(*headers: Mapping[str, Any] | None) -> Json:
@@ -103,13 +113,3 @@ def sending_without_ours(http: Any) -> Any:
     cleaned = copy.copy(http)
     cleaned.headers = without_ours(http.headers)
     return cleaned
-
-
-def _agreeing(chat: Conversation, names: Json) -> Conversation:
-    for header, own in ((HEADER, chat.id), (OWNER_HEADER, owner_of(chat))):
-        if names.get(header, own) != own:
-            raise InvalidRequestError(
-                f"{header} is {names[header]!r}, but this client was wrapped for the conversation {chat.id!r} alone. "
-                "To serve many, give wrap the options in place of a Conversation"
-            )
-    return chat

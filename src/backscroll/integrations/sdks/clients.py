@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any, TypeVar, Unpack
 
-from backscroll.engine import Conversation, Engine, Options
+from backscroll.engine import Bill, Conversation, Engine, Options
 from backscroll.errors import InvalidRequestError, NotFoundError, SettingsError
 from backscroll.integrations.sdks import boto, genai, ollama, stainless
 from backscroll.integrations.sdks import private_api as sdk_private_api
-from backscroll.integrations.sdks.calls import Calls, Origin, origins
+from backscroll.integrations.sdks.calls import Calls, origins
 
 Client = TypeVar("Client")
 
@@ -40,15 +40,15 @@ def wrap(
 
 def conversation_of(response: Any) -> Conversation:
     """The conversation that a wrapped client's response or stream belongs to. Gemini's responses do not tell."""
-    return _origin(response).chat
+    return _origin(response)[0]
 
 
 def usage_of(response: Any) -> dict[str, int]:
     """The requests and tokens that were billed for a wrapped client's response or stream, hidden rounds included."""
-    return dataclasses.asdict(_origin(response).bill)
+    return dataclasses.asdict(_origin(response)[1])
 
 
-def _origin(response: Any) -> Origin:
+def _origin(response: Any) -> tuple[Conversation, Bill]:
     if origin := origins.get(id(response)) or origins.get(id(sdk_private_api.inner_stream(response))):
         return origin
     raise NotFoundError("this response did not come from a wrapped client")

@@ -1,13 +1,12 @@
 """Wraps `google.genai.Client`. Its private `_api_client` gets each request as JSON, from chats and tool loops too."""
 
-import contextlib
 import copy
+import functools
 import inspect
 import json
-from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from backscroll.engine import BILL_KEY, Hints
+from backscroll.engine import BILL_KEY, Codec
 from backscroll.integrations.sdks.calls import Calls, named_in, sending_without_ours, without_ours
 from backscroll.integrations.unsupported import unsupported
 from backscroll.jsonio import Json
@@ -70,79 +69,30 @@ class _Api:
             )
             self._plain._http_options = options.model_copy(update={"headers": without_ours(options.headers)})
 
-    def _call(self, path: str, options: Any) -> "_Call":
-        route = route_of(path.partition("?")[0])
-        return _Call(self._calls.hints(route) if route and not route.counts else None, self._names, options)
-
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._plain, name)
+        return functools.partial(self._request, name) if name in _METHODS else getattr(self._plain, name)
 
-    def request(self, method: str, path: str, request: Json, options: Any = None) -> Any:
-        if not (call := self._call(path, options)).hints:
-            return self._plain.request(method, path, request, call.options)
-
-        def send(body: Json) -> Json:
-            return call.read(self._plain.request(method, path, body, call.options))
-
-        return call.written(self._calls.make(request, call.hints, call.names, send)[1])
-
-    async def async_request(self, method: str, path: str, request: Json, options: Any = None) -> Any:
-        if not (call := self._call(path, options)).hints:
-            return await self._plain.async_request(method, path, request, call.options)
-
-        async def send(body: Json) -> Json:
-            return call.read(await self._plain.async_request(method, path, body, call.options))
-
-        return call.written((await self._calls.amake(request, call.hints, call.names, send))[1])
-
-    def request_streamed(self, method: str, path: str, request: Json, options: Any = None) -> Iterator[Any]:
-        if not (call := self._call(path, options)).hints:
-            yield from self._plain.request_streamed(method, path, request, call.options)
-            return
-
-        def send(body: Json) -> Iterator[Json]:
-            with contextlib.closing(self._plain.request_streamed(method, path, body, call.options)) as chunks:
-                yield from map(call.read, chunks)
-
-        with contextlib.closing(self._calls.make(request, call.hints, call.names, send)[1]) as events:
-            yield from map(call.written, events)
-
-    async def async_request_streamed(self, method: str, path: str, request: Json, options: Any = None) -> Any:
-        if not (call := self._call(path, options)).hints:
-            return await self._plain.async_request_streamed(method, path, request, call.options)
-
-        async def send(body: Json) -> AsyncIterator[Json]:
-            opened = await self._plain.async_request_streamed(method, path, body, call.options)
-            async with contextlib.aclosing(opened) as chunks:
-                async for chunk in chunks:
-                    yield call.read(chunk)
-
-        async def written(events: Any) -> AsyncIterator[Any]:
-            async with contextlib.aclosing(events):
-                async for event in events:
-                    yield call.written(event)
-
-        return written((await self._calls.amake(request, call.hints, call.names, send))[1])
-
-
-class _Call:
-    """One call's options, and the way between the SDK's HTTP responses and their JSON."""
-
-    def __init__(self, hints: Hints | None, names: Json, options: Any) -> None:
-        """`hints` is None for a request that is not fitted."""
-        headers = field_of(options, "headers")
-        self.hints, self.names, self.options = hints, named_in(names, headers), options
+    def _request(self, name: str, method: str, path: str, request: Json, options: Any = None) -> Any:
+        """Any of the four methods. For an async one, the result is to be awaited."""
+        headers, route, last = field_of(options, "headers"), route_of(path.partition("?")[0]), None
         if named_in(headers):
             cleaned = {"headers": without_ours(headers)}
-            self.options = options | cleaned if isinstance(options, dict) else options.model_copy(update=cleaned)
-        self._last: Any = None
+            options = options | cleaned if isinstance(options, dict) else options.model_copy(update=cleaned)
 
-    def read(self, response: Any) -> Json:
-        self._last = response
-        body: Json = json.loads(response.body or "{}")
-        return body
+        def send(body: Json) -> Any:
+            return getattr(self._plain, name)(method, path, body, options)
 
-    def written(self, body: Json) -> Any:
-        """The SDK drops fields that it does not know, so the bill of hidden rounds goes in a header."""
-        bill = {"x-backscroll-usage": json.dumps(body[BILL_KEY])} if BILL_KEY in body else {}
-        return self._last.model_copy(update={"body": json.dumps(body), "headers": (self._last.headers or {}) | bill})
+        def read(response: Any) -> Any:
+            nonlocal last
+            last = response
+            return json.loads(response.body or "{}")
+
+        def write(body: Json) -> Any:
+            # The SDK drops fields that it does not know, so the bill of hidden rounds goes in a header.
+            bill = {"x-backscroll-usage": json.dumps(body[BILL_KEY])} if BILL_KEY in body else {}
+            return last and last.model_copy(update={"body": json.dumps(body), "headers": (last.headers or {}) | bill})
+
+        if not route or route.counts:
+            return send(request)
+        call = self._calls.begin(request, route, named_in(self._names, headers))
+        return (call.arun if name.startswith("async") else call.run)(send, Codec(read, write))

@@ -3,18 +3,18 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from cachetools import TTLCache
 
-from backscroll.engine import Hints
-from backscroll.integrations.sdks.calls import Calls, Origin, named_in, sending_without_ours
+from backscroll.engine import Codec
+from backscroll.integrations.sdks.calls import Call, Calls, named_in, sending_without_ours
 from backscroll.integrations.unsupported import unsupported
 from backscroll.jsonio import Json
 from backscroll.wire import route_of
 from backscroll.wire.ollama import Ollama
-from backscroll.wire.transport import WindowSource
+from backscroll.wire.transport import Route, WindowSource
 
 _WIRE = Ollama()
 _MODELS, _FRESH_SECONDS = 64, 300
@@ -42,61 +42,38 @@ class _Hook:
         self._windows: TTLCache[tuple[str, int | None], int | None] = TTLCache(_MODELS, _FRESH_SECONDS)
 
     def request(self, cls: Any, method: str, path: str, **arguments: Any) -> Any:
-        ask = self.sender._request
         if not (request := _chat_request(path, arguments)):
-            return ask(cls, method, path, **arguments)
+            return self.sender._request(cls, method, path, **arguments)
         key = (request["model"], _WIRE.stated_window(request))
         for source in [] if (window := self._windows.get(key)) else _WIRE.window_sources(*key):
             with contextlib.suppress(Exception):  # If the server is down, the chat call itself will say so.
-                self._windows[key] = window = window or source.read(ask(dict, **_asking(source)))
-        origin, reply = self._calls.make(
-            request,
-            self._hints(window),
-            self._names,
-            lambda body: ask(dict, method, path, **arguments | {"json": body}),
-        )
-        return origin.of(_typed(cls, reply, origin) if arguments.get("stream") else cls(**reply))
+                self._windows[key] = window = window or source.read(self._ask(source))
+        return self._chat(Call.run, cls, path, arguments, window)
 
     async def arequest(self, cls: Any, method: str, path: str, **arguments: Any) -> Any:
-        ask = self.sender._request
         if not (request := _chat_request(path, arguments)):
-            return await ask(cls, method, path, **arguments)
+            return await self.sender._request(cls, method, path, **arguments)
         key = (request["model"], _WIRE.stated_window(request))
         for source in [] if (window := self._windows.get(key)) else _WIRE.window_sources(*key):
             with contextlib.suppress(Exception):
-                self._windows[key] = window = window or source.read(await ask(dict, **_asking(source)))
-        origin, reply = await self._calls.amake(
-            request,
-            self._hints(window),
-            self._names,
-            lambda body: ask(dict, method, path, **arguments | {"json": body}),
-        )
-        return origin.of(_atyped(cls, reply, origin) if arguments.get("stream") else cls(**reply))
+                self._windows[key] = window = window or source.read(await self._ask(source))
+        return await self._chat(Call.arun, cls, path, arguments, window)
+
+    def _ask(self, source: WindowSource) -> Any:
+        return self.sender._request(dict, "POST" if source.body else "GET", source.path, json=source.body)
+
+    def _chat(self, run: Callable[..., Any], cls: Any, path: str, arguments: Json, window: int | None) -> Any:
+        def send(body: Json) -> Any:
+            return self.sender._request(dict, "POST", path, **arguments | {"json": body})
+
+        call = self._calls.begin(arguments["json"], Route(_WIRE.name), self._names, window)
+        return run(call, send, Codec(write=lambda reply: call.own(cls(**reply))))
 
     def close(self) -> Any:
         self._calls.close()
         return self.sender.close()
 
-    def _hints(self, window: int | None) -> Hints:
-        return Hints(wire=_WIRE.name, window=window, recall=self._calls.recall)
-
 
 def _chat_request(path: str, arguments: Json) -> Json | None:
     request = arguments.get("json") or {}
     return request if route_of(path) and not _WIRE.has_no_history(request) else None
-
-
-def _asking(source: WindowSource) -> Json:
-    return {"method": "POST" if source.body else "GET", "url": source.path, "json": source.body}
-
-
-def _typed(cls: Any, events: Any, origin: Origin) -> Iterator[Any]:
-    with contextlib.closing(events):
-        for event in events:
-            yield origin.of(cls(**event))
-
-
-async def _atyped(cls: Any, events: Any, origin: Origin) -> AsyncIterator[Any]:
-    async with contextlib.aclosing(events):
-        async for event in events:
-            yield origin.of(cls(**event))

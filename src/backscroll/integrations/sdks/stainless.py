@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from backscroll.integrations.sdks import private_api as sdk_private_api
-from backscroll.integrations.sdks.calls import OUR_HEADERS, Calls, named_in, without_ours
+from backscroll.integrations.sdks.calls import OUR_HEADERS, Calls, named_in
 from backscroll.jsonio import Json
 from backscroll.wire import WIRES, route_of
 from backscroll.wire.relay import STALE_HEADERS, Relay
@@ -26,18 +26,22 @@ def recognises(client: Any) -> bool:
 
 def wrapped(client: Any, calls: Calls) -> Any:
     base: Any = getattr(type(client), "_backscroll_base", type(client))
-    # A subclass, because `with_options` makes a new client of the same class.
+
+    def close(client: Any) -> Any:
+        calls.close()
+        return base.close(client)
 
     def prepare_request(client: Any, request: Any) -> Any:
         for name in OUR_HEADERS:
             request.headers.pop(name, None)
         return base._prepare_request(client, request)
 
+    # A subclass, because `with_options` makes a new client of the same class.
     members = {
         "_prepare_request": prepare_request,
         "_backscroll_base": base,
         "post": (_apost if inspect.iscoroutinefunction(base.post) else _post)(base, calls),
-        "close": _closing(base, calls),
+        "close": close,
     }
     if hasattr(base, "messages"):
         members["beta"] = _unthreaded(base)
@@ -61,14 +65,15 @@ class _Call:
         self._arguments, self._options = arguments, dict(arguments.get("options") or {})
         given = (client._client.headers, client.default_headers, self._options.get("headers") or {})
         self._headers = {name.lower(): v for each in given[1:] for name, v in each.items() if isinstance(v, str)}
-        self.wire, self.hints, self.names = WIRES[route.wire], calls.hints(route), named_in(*given)
+        self.wire = WIRES[route.wire]
         self.request = {**arguments["body"], **(self._options.pop(sdk_private_api.EXTRA_BODY, None) or {})}
+        self.made = calls.begin(self.request, route, named_in(*given))
         self.wants_raw = sdk_private_api.RAW_RESPONSE_HEADER in self._headers
         self.relay, self._began = Relay(self.wire, streams=bool(arguments.get("stream"))), time.monotonic()
         self.raw: Any = None  # The SDK's newest raw response.
 
     def fitted(self, body: Json) -> Json:
-        headers = without_ours(self._options.get("headers")) | self.wire.extra_headers(body, self._headers)
+        headers = {**(self._options.get("headers") or {}), **self.wire.extra_headers(body, self._headers)}
         headers |= {} if self.wants_raw else {sdk_private_api.RAW_RESPONSE_HEADER: sdk_private_api.RAW_RESPONSE}
         return self._arguments | {"body": body, "options": self._options | {"headers": headers}}
 
@@ -116,8 +121,8 @@ def _post(base: Any, calls: Calls) -> Any:
             call.raw = base.post(client, path, **call.fitted(body))
             return call.relay.read(call.raw.http_response)
 
-        origin, reply = calls.make(call.request, call.hints, call.names, send)
-        return origin.of(call.holding(reply) if call.wants_raw else call.holding(reply).parse())
+        raw = call.holding(call.made.run(send))
+        return call.made.own(raw if call.wants_raw else raw.parse())
 
     return post
 
@@ -131,18 +136,10 @@ def _apost(base: Any, calls: Calls) -> Any:
             call.raw = await base.post(client, path, **call.fitted(body))
             return await call.relay.aread(call.raw.http_response)
 
-        origin, reply = await calls.amake(call.request, call.hints, call.names, send)
-        return origin.of(call.holding(reply) if call.wants_raw else await call.holding(reply).parse())
+        raw = call.holding(await call.made.arun(send))
+        return call.made.own(raw if call.wants_raw else await raw.parse())
 
     return post
-
-
-def _closing(base: Any, calls: Calls) -> Any:
-    def close(client: Any) -> Any:
-        calls.close()
-        return base.close(client)
-
-    return close
 
 
 def _watching_sockets(base: Any, calls: Calls) -> Any:
