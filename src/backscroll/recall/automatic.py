@@ -16,8 +16,8 @@ from backscroll.core.recall import choosing
 from backscroll.core.recall.choosing import Candidate, Search
 from backscroll.core.recall.envelopes import Envelope, may_have_envelope
 from backscroll.core.recall.passages import statements_in
-from backscroll.core.recall.terms import query_terms
 from backscroll.core.recalled import Cue, Quote, points_back, with_quotes
+from backscroll.core.terms import query_terms
 from backscroll.core.text import leaves
 from backscroll.log.branch import Branch
 from backscroll.search.dates import Period, period_in

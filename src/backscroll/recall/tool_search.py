@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from backscroll.core.recall.terms import query_terms, terms_of
+from backscroll.core.terms import query_terms, terms_of
 from backscroll.core.text import inert, leaves, one_line
 from backscroll.core.tools.catalogue import loaded_line
 from backscroll.wire.tools import Tool

@@ -8,7 +8,7 @@ from datetime import tzinfo
 from typing import NamedTuple
 
 from backscroll.core.entries import Counter, PartRef, day_of
-from backscroll.core.recall.spelling import unescaped
+from backscroll.core.spelling import unescaped
 from backscroll.core.text import one_line, readable, within
 from backscroll.core.tools.specs import LIST, QUERY, READ, SEARCH, SPECS
 from backscroll.errors import InvalidRequestError

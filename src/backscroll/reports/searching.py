@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from backscroll.core.recall import terms
+from backscroll.core import terms
 from backscroll.core.recall.passages import best_passage
 from backscroll.jsonio import Json
 from backscroll.log.branch import request_of

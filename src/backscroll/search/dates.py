@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
-from backscroll.core.recall.spelling import fold
+from backscroll.core.spelling import fold
 from backscroll.errors import InvalidRequestError
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905

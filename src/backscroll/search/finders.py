@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 
 from backscroll import jsonio
-from backscroll.core.recall.spelling import fold, folded, unescaped
+from backscroll.core.spelling import fold, folded, unescaped
 from backscroll.errors import InvalidRequestError
 
 Finder = Callable[[str], Iterator[tuple[int, int]]]  # Gives the start and end of each match.

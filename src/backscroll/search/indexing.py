@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from backscroll.core.charter.voices import own_words
 from backscroll.core.credentials import mask_credentials
 from backscroll.core.recall.passages import statements_in
-from backscroll.core.recall.terms import terms_of
+from backscroll.core.terms import terms_of
 from backscroll.errors import StoreError
 from backscroll.log.log import Log
 from backscroll.search.texts import indexed_text

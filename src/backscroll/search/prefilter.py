@@ -2,7 +2,7 @@
 
 import re
 
-from backscroll.core.recall.spelling import fold, unescaped
+from backscroll.core.spelling import fold, unescaped
 
 _MOST_WORDS = 4
 _PLAIN = re.compile(r"[\w.=()-]+")  # What no writer of JSON escapes, except by its code.

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from backscroll.core.credentials import mask_credentials
-from backscroll.core.recall.terms import joined_terms, places, query_terms
+from backscroll.core.terms import joined_terms, places, query_terms
 from backscroll.search import dates, indexing
 from backscroll.search.indexing import PARTLY, SPEAKER, STATED
 from backscroll.search.scope import Scope

@@ -6,7 +6,7 @@ One vector for a whole message blurs that. It takes a vector for each word, so i
 import re
 from collections.abc import Mapping
 
-from backscroll.core.recall.terms import terms_of
+from backscroll.core.terms import terms_of
 from backscroll.search.ranking import Ranked
 from backscroll.search.scope import Scope
 from backscroll.search.texts import indexed_text

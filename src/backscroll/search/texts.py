@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from backscroll.core.credentials import mask_credentials
 from backscroll.core.entries import Entry, PartRef
-from backscroll.core.recall.spelling import unescaped
+from backscroll.core.spelling import unescaped
 from backscroll.core.text import readable
 from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS
 from backscroll.log.log import Log

@@ -1,6 +1,6 @@
 """The word index, in each database's own full-text search.
 
-The words are chosen in `core/recall/terms.py`, so that both databases find the same. Each is stored as a short hash,
+The words are chosen in `core/terms.py`, so that both databases find the same. Each is stored as a short hash,
 behind a hash of its *scope*: the owner, or the conversation if it has none. So the index holds no readable text, and a
 search reads only its own scope's part of it, however many others the store has.
 

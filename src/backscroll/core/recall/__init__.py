@@ -1,1 +1,1 @@
-"""How texts are matched, and what automatic recall chooses from the matches."""
+"""What automatic recall chooses from the matches of a search."""

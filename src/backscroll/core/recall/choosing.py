@@ -14,10 +14,10 @@ from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry, PartRef
 from backscroll.core.recall.envelopes import Envelope
 from backscroll.core.recall.passages import BREAK, Passage, best_passage, ends_in_question, statements_in, widened
-from backscroll.core.recall.spelling import unescaped
-from backscroll.core.recall.terms import query_terms, substance
 from backscroll.core.recalled import Cue, Quote
 from backscroll.core.rounds import rounds_of
+from backscroll.core.spelling import unescaped
+from backscroll.core.terms import query_terms, substance
 from backscroll.core.text import ERROR_LINE, ends, readable, unwrapped
 
 T = TypeVar("T")

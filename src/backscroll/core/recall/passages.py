@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from backscroll.core.recall.terms import places
+from backscroll.core.terms import places
 
 BREAK = re.compile(r"\n|(?<=[.!?。！？؟।]) ?(?=\D)|\\n")
 _QUESTION_MARKS = ("?", "？", "؟")

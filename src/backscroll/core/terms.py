@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterator
 
 import Stemmer
 
-from backscroll.core.recall.spelling import fold
+from backscroll.core.spelling import fold
 
 # Scripts without spaces between words: Thai, Lao, Burmese, Khmer, Japanese and Chinese. Korean joins its particles.
 _UNSPACED = "\u0e01-\u0eff\u1000-\u109f\u1100-\u11ff\u1780-\u17d3\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uff66-\uff9f"
