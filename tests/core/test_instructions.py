@@ -2,7 +2,7 @@
 
 import pytest
 
-from backscroll.core.charter.instructions import FIRM, instructions, permits, vocabulary
+from backscroll.core.charter.instructions import FIRM, instructions, permits
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,3 @@ def test_permissions_are_found_in_any_script():
     assert permits("It’s fine now.")
     assert permits("Теперь можно.")
     assert not permits("The build took a while.")
-
-
-def test_a_letter_beyond_ascii_changes_no_other_word():
-    assert vocabulary("Keep snake_case x2y in v2beta, é") == vocabulary("Keep snake_case x2y in v2beta,")

@@ -34,6 +34,12 @@ def test_each_kind_of_text_gets_its_own_preview_of_about_the_size_asked_for(text
     assert len(preview(400)) < len(preview(2_000)) < 2_400
 
 
+def test_a_function_that_was_spoken_of_comes_with_its_body():
+    body = "def step_17():\n" + "    raise ValueError(total)\n" * 20
+    assert body in previewer(CODE, said="Look at step_17.")(2_000)
+    assert body not in previewer(CODE)(2_000)
+
+
 def test_numbered_code_keeps_the_numbers_of_its_declarations_only():
     numbered = "\n".join(f"{n:6}\t{line}" for n, line in enumerate(CODE.split("\n"), 1))
     assert previewer(numbered)(2_000).startswith("     1\tdef step_0():\n    raise ValueError(total)\n")

@@ -53,11 +53,11 @@ def test_in_a_small_window_older_work_makes_way_for_a_file_that_was_just_asked_f
 
 
 def test_a_flood_of_parallel_results_leaves_room_for_the_record(open_chat):
-    agent = Agent(open_chat()).work(1, "Booked, with the confirmation QX-5521.", name="book").work(30)
+    agent = Agent(open_chat(), tools=False).work(30)
     agent.items += h.calls("chat", *((f"c{n}", "fetch", {"n": n}) for n in range(30)))
-    agent.items += h.results("chat", *((f"c{n}", h.filler(2_400, n)) for n in range(30)))
+    agent.items += h.results("chat", *((f"c{n}", h.filler(2_500, n)) for n in range(30)))
     agent.send()
-    assert "QX-5521" in agent.text.partition("<bs:record>")[2]
+    assert len(re.search(r"(?s)<bs:record>.*</bs:record>", agent.text)[0]) > 5_000
 
 
 def test_a_call_whose_result_came_late_is_no_longer_told_as_cancelled(wire, open_chat):

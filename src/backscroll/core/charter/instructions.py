@@ -7,6 +7,7 @@ from collections import Counter
 from typing import Any
 
 from backscroll.core.charter import wording
+from backscroll.core.terms import query_terms
 from backscroll.core.text import NO_DIGITS, one_line
 
 _SENTENCE = re.compile(r"(?:[^.!?\n。！？；।؟]|[.!?](?=\S))+[.!?。！？；।؟]?")
@@ -44,13 +45,7 @@ _RETRACTION = re.compile(wording.RETRACTIONS, re.IGNORECASE)
 _ANY_CUE = "|".join(each.pattern for each in (_RETRACTION, _COMMAND, _ELSEWHERE, _CUE))
 _LETTER_BEYOND_ASCII = re.compile(r"[^\W\x00-\x7f]")
 _PERMISSION = re.compile(wording.PERMISSIONS, re.IGNORECASE)
-# Chinese, Japanese and Thai have no spaces, so each pair of their characters stands for a word. Korean words are short.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|(?<![^\W\d_{_UNSPACED}])([^\W\d_{_UNSPACED}]{{3,}})")
-_ASCII_WORD = re.compile("[a-z]{3,}")  # It finds the same in ASCII text, far sooner.
-_INITIALS = re.compile(r"\b(?!OK)[A-Z][A-Z\d]\b")  # Other words of two letters name nothing, but "CI" and "S3" do.
-_COMMON = frozenset(wording.COMMON_WORDS.split())
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
+_CUE_TERMS = query_terms("always never must avoid use keep make sure may fine")
 _VALUE = re.compile(r"(?<![a-z])[a-z]*+\d[\da-z]*+(?:[.,:-][\da-z]+)*+")
 _LONGEST = 400
 GAP = "\n[…]\n"  # Stands where words were cut out.
@@ -91,9 +86,8 @@ def permits(sentence: str) -> bool:
 
 
 def topics(sentence: str) -> set[str]:
-    """The stems of the words that say what a sentence is about."""
-    stems = {_ENDING.sub("", word)[:6] for word in vocabulary(sentence) - _COMMON}
-    return stems | set(_INITIALS.findall(sentence, 0, 1_000))
+    """The terms that say what a sentence is about, as search finds them."""
+    return query_terms(sentence[:1_000]) - _CUE_TERMS
 
 
 def _may_match(pattern: str, sentence: str) -> bool:
@@ -164,8 +158,7 @@ def values_in(text: str) -> set[str]:
 
 
 def vocabulary(text: str) -> set[str]:
-    start = text[:1_000].lower()
-    return set(_ASCII_WORD.findall(start) if start.isascii() else map("".join, _WORD.findall(start)))
+    return {term for term in topics(text) if term.isalpha() or not term.isascii()}
 
 
 def strongest(found: list[Rule], chars: int) -> list[str]:

@@ -71,10 +71,3 @@ PERMISSIONS = (
     r"darfst|erlaubt|nicht mehr|tu peux|vous pouvez|autorisée?|puedes|ya no|permitido|pode|puoi|можно|можешь)\b"
     r"|可以|允许|不用|不再|てもいい|てもよい|大丈夫|構いません|도 됩니다|도 돼"
 )
-# These say nothing of what a sentence is about.
-COMMON_WORDS = """
-about after again all also always and any anything are ask avoid been before but can could does don done each ever
-every everything fine for from going has have here how into its just keep let like make may more must need never not now
-okay only other our out please rest should some sure tell than that the their them then there these they thing things
-this those time under use used using want was were what when whenever where which while will with without would you your
-"""

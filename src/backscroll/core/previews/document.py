@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import pairwise
 
 from backscroll.core.previews.base import Preview, ToolOutput
 from backscroll.core.previews.log import chosen_lines
+from backscroll.core.terms import query_terms
 from backscroll.core.text import one_line, without_line_numbers
 
 _MOST_LINES = 100_000
@@ -14,7 +16,6 @@ _OUTLINE_SHARE, _IN_PLAY_SHARE = 0.45, 0.6
 _MARKED = re.compile(r"(#{1,6}|={2,6}) +\S|<[hH]([1-6])\b")
 _UNDERLINE = re.compile(r"(?:={3,}|-{3,}|~{3,})\s*")
 _NUMBERED = re.compile(r"\d+((?:\.\d+)*)[.)]? ")
-_WORD = re.compile(r"\w{3,}")
 # In prose, letters and spaces are at least this share of the characters. Logs and code have more digits and signs.
 _PROSE_SHARE, _SAMPLE_CHARS = 0.82, 20_000
 
@@ -26,7 +27,7 @@ def document_preview(output: ToolOutput) -> Preview | None:
         headings = _bare_headings(lines)
     if len(headings) < _FEWEST_HEADINGS or len({lines[at] for at in headings}) < len(headings) / 10:
         return None
-    in_play = _in_play(lines, list(headings), f"{output.arguments}\n{output.said}")
+    in_play = sections_in_play(lines, list(headings), f"{output.arguments}\n{output.said}", query_terms)
 
     def preview(chars: int) -> str:
         outline = _outline(lines, headings, int(chars * _OUTLINE_SHARE))
@@ -81,10 +82,10 @@ def _outline(lines: list[str], headings: dict[int, int], chars: int) -> str:
     return "\n".join([f"[outline: {some}{len(rows):,} headings]", *(rows[at] for at in shown), "[text]"])
 
 
-def _in_play(lines: list[str], starts: list[int], said: str) -> list[int]:
+def sections_in_play(lines: list[str], starts: list[int], said: str, words_in: Callable[[str], set[str]]) -> list[int]:
     """The lines of the sections whose headings were spoken of, by words that few other headings have."""
-    spoken = set(_WORD.findall(said.lower()))
-    words = {at: spoken.intersection(_WORD.findall(lines[at].lower())) for at in starts}
+    spoken = words_in(said)
+    words = {at: spoken & words_in(lines[at]) for at in starts}
     spread = Counter(word for each in words.values() for word in each)
     scores = {at: sum(len(word) / spread[word] for word in words[at]) for at in starts if words[at]}
     ends = dict(zip(starts, [*starts[1:], len(lines)], strict=True))
