@@ -67,7 +67,7 @@ def test_the_readmes_wrapped_client_reads_back_its_history():
 def test_the_readme_shows_what_its_example_makes():
     (before, after), (real_before, real_after) = blocks(PAGES[0], "text")[:2], before_and_after()
     assert before == real_before
-    for fact in ("Never restart the database.", "cart-7f3a expired", "The cause is an expired certificate"):
+    for fact in ("Never offer a voucher.", "Over 200 EUR, ask a supervisor.", "RF-7919"):
         assert fact in after
         assert fact in real_after
     # A few of the record's words may change before the README must follow.
