@@ -5,6 +5,7 @@ import io
 import logging
 import os
 import pkgutil
+import re
 import sys
 from typing import Annotated
 
@@ -28,7 +29,7 @@ for module in pkgutil.iter_modules(cli.__path__):
     if module.name != "main":
         for name, command in getattr(importlib.import_module(f"{cli.__name__}.{module.name}"), "COMMANDS", {}).items():
             # Left to itself, the list of commands cuts each sentence short.
-            short_help = (command.__doc__ or "").partition(". ")[0].rstrip(".") + "."
+            short_help = re.split(r"\.\s", command.__doc__ or "")[0].rstrip(".") + "."
             # All that follows the name of the command that `run` runs is that command's own.
             app.command(name, short_help=short_help, context_settings={"allow_interspersed_args": name != "run"})(
                 for_typer(command)

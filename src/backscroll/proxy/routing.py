@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from backscroll import jsonio
-from backscroll.engine import Attempt, Engine, Hints, begin
+from backscroll.engine import Attempt, Comparison, Engine, Hints, begin
 from backscroll.log.names import MAX_ID, check_id
-from backscroll.proxy.relation import Relation
 from backscroll.wire.identity import digest_of
 from backscroll.wire.request import Request
 
@@ -30,13 +29,13 @@ def route(
         return begin(engine.conversation(holder if id is None or holder.startswith(home) else home), request, hints)
     # Clients ask for a title while their first step is on its way, and both must not find the name free.
     with engine.exclusive(home):
-        relation = _choose(engine, home, request, is_named=id is not None)
-        while id is None and relation.stored.diverges:
-            relation = Relation(engine.compare(engine.fork(relation.stored.id, request), request))
-        name = relation.stored.id
-        if relation.is_aside:
+        found = _choose(engine, home, request, is_named=id is not None)
+        while id is None and found.diverges:
+            found = engine.compare(engine.fork(found.id, request), request)
+        name = found.id
+        if found.is_aside:
             # It is the last sight of the history before the client replaces it, so its newest round is logged here.
-            if id is not None and relation.stored.extends_latest:
+            if id is not None and found.extends_latest:
                 return begin(engine.conversation(name), request, replace(hints, aside=True))
             return begin(engine.conversation(_beside(name, b"aside"), inherits=False), request, hints)
         if id is None:
@@ -49,16 +48,16 @@ def scoped(id: str, tenant: str) -> str:
     return _beside(id, tenant.encode()) if tenant else id
 
 
-def _choose(engine: Engine, home: str, request: Request, *, is_named: bool) -> Relation:
+def _choose(engine: Engine, home: str, request: Request, *, is_named: bool) -> Comparison:
     candidates = []
     for name in _names(home, request):
-        relation = Relation(engine.compare(name, request))
-        if relation.is_known and relation.is_same_agent:
-            return relation
-        candidates.append(relation)
+        found = engine.compare(name, request)
+        if found.is_known and found.is_same_agent:
+            return found
+        candidates.append(found)
     continued = (each for each in candidates if each.adds_work)
     replaced = (each for each in candidates if each.replaces or (not is_named and each.is_same_agent))
-    free = (each for each in candidates if each.is_free and (is_named or not each.stored.shares_anything))
+    free = (each for each in candidates if each.is_free and (is_named or not each.shares_anything))
     return next(continued, None) or next(replaced, None) or next(free, candidates[-1])
 
 
