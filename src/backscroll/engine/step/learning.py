@@ -1,6 +1,5 @@
 """What the provider's answer teaches: its usage corrects our count, and its refusal lowers our limits."""
 
-import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -105,8 +104,11 @@ def record_usage(
                 limit = {"model": measure.model, "window": window, "given": measure.budget.given, "lasts": lasts}
                 batch.add("limit", measure.tip, limit)
 
-    with contextlib.suppress(StoreError):  # The response is paid for, and only a correction is lost.
+    try:
         journal.write(add, likely_current=True)
+    except StoreError as error:  # The response is paid for, and must reach the caller.
+        if also:  # Otherwise only a correction is lost.
+            journal.emit(warning("store.failed", f"the reply and its usage were not stored: {error}"))
     if truncated and (unheard := journal.unheard(_truncation_warning(measure, usage))):
         journal.report(measure.tip, *unheard)
     if usage.full:
