@@ -129,7 +129,7 @@ def test_a_reply_reaches_the_caller_although_the_store_fails_meanwhile(open_chat
         monkeypatch.setattr("backscroll.store.base.Database.append", fail)
         return reply
 
-    chat, reply = open_chat(), message({"type": "text", "text": "Paid for."}, usage={"input_tokens": 9})
+    chat, reply = open_chat(), message({"type": "text", "text": "Paid for."})
     chat.add(*CLAUDE["messages"] * is_held)
     assert chat.call(send, CLAUDE | {"messages": CLAUDE["messages"] * (not is_held)}) is reply
-    assert len(events.of("store.failed")) == is_held
+    assert len(events.of("store.failed")) == 1

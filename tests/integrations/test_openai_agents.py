@@ -88,8 +88,9 @@ def test_the_agent_is_as_before_under_the_sdks_own_runner(app, events):
 
 
 def test_a_history_that_the_provider_holds_passes_through_with_a_warning(app, events):
-    run(app, app.agent, previous_response_id="resp_1")
-    assert app.provider.requests[-1]["input"] == [{"role": "user", "content": TASK}]
+    unseen = app.provider({"model": "scripted", "input": "Hi"})["id"]
+    run(app, app.agent, previous_response_id=unseen)
+    assert app.provider.requests[-1]["input"][2:] == [{"role": "user", "content": TASK}]
     assert len(events.of("history.unmanaged")) == 1
 
 

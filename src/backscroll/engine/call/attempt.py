@@ -119,7 +119,7 @@ class Attempt:
             is_alike = self.is_unchanged and not (self.offer and self.offer.names)
             usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
         storing = functools.partial(self._add_reply, reply, measure) if reply and reply.items and measure.step else None
-        with contextlib.suppress(StoreError):  # The next request brings the reply again.
+        try:
             if usage:
                 record_usage(session.journal, measure, usage, storing)
             elif storing:
@@ -127,6 +127,8 @@ class Attempt:
             if storing:
                 with session.journal.lock:
                     session.memory.index_new_entries()
+        except StoreError as error:  # The reply is paid for, and must reach the caller.
+            session.journal.emit(warning("store.failed", f"the reply was not stored: {error}"))
         if (refused := self._suspected) and self._is_proof:
             self._suspected = None
             with contextlib.suppress(StoreError):
