@@ -88,6 +88,7 @@ def test_in_a_group_each_speaker_has_their_own_topics(open_chat, store):
     assert profile(store) == {"ann diet": "No nuts for me.", "bruno diet": "No fish for me."}
 
 
+@pytest.mark.parametrize("wire", ["anthropic"])  # Its thinking is signed, so it shows a rewrite twice over.
 def test_a_change_breaks_no_cache_and_the_next_front_has_only_what_holds(wire, open_chat):
     other = told(open_chat("other", owner="ann"), "I live in Lisbon.", "I moved to Porto.", ALLERGY)
     keep(other, "home", "I live in Lisbon.")
@@ -150,7 +151,7 @@ def test_erasing_the_source_leaves_no_copy_of_its_quotation(whole, open_chat, st
     assert "peanuts" not in everything_in(store)
 
 
-@pytest.mark.parametrize("door", ["wrap", "proxy"])
+@pytest.mark.parametrize(("door", "wire"), [("wrap", "anthropic"), ("wrap", "responses"), ("proxy", "chat")])
 def test_a_client_needs_no_wiring(door, wire, store):
     with contextlib.ExitStack() as stack:
         server, options = stack.enter_context(models.serving(wire, 16_000)), {"store": store, "owner": "ann"}
@@ -165,3 +166,6 @@ def test_a_client_needs_no_wiring(door, wire, store):
             models.ask(wire, client, [models.said(wire, words)], False)
     assert ALLERGY in provider.last_text
     assert provider.invalid == []
+    with Store(store) as opened:
+        opened.forget(opened.profile(owner="ann")[0].ref)
+    assert "peanuts" not in everything_in(store)

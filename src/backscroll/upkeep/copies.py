@@ -14,6 +14,7 @@ from typing import Any
 from backscroll import jsonio
 from backscroll.core.entries import Entry
 from backscroll.core.rounds import Exchange, rounds_of
+from backscroll.core.tools.ours import resembles_ours
 from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS, QUERY
 from backscroll.jsonio import Json
 from backscroll.log import items
@@ -24,8 +25,7 @@ from backscroll.store.base import Record
 from backscroll.wire import WIRES
 from backscroll.wire.identity import digest_of
 
-_QUOTING_TOOLS = (*LOOKUPS, QUERY, *MEMORY_TOOLS)
-_NAMES_A_TOOL = re.compile("|".join(_QUOTING_TOOLS).encode())
+_NAMES_A_TOOL = re.compile("|".join((*LOOKUPS, QUERY, *MEMORY_TOOLS)).encode())
 _OUR_ANSWER = re.compile(r".{0,200}?\[(?:history|memory) ", re.DOTALL)  # An MCP client may have wrapped it.
 _REFERENCE = re.compile(r"\b([ms])(\d{1,9})\b(?:\.\d+)?(?:\s*(?:[-–]|\.\.|to)\s*m?(\d{1,9}))?")
 _BEFORE_AN_ID = re.compile(r"(?<![\w/.:@-])|(?<=\\n)")
@@ -132,7 +132,8 @@ class Cleaning:
                 yield at, without_parts(entry, WIRES[wire], indexes)
 
     def _is_copy(self, exchange: Exchange) -> bool:
-        if not (exchange.call and exchange.name.endswith(_QUOTING_TOOLS)):
+        # A copy must go even if its tool's definition is no longer at hand, so here the answer decides.
+        if not (exchange.call and resembles_ours(exchange.name)):
             return False
         answer, arguments = exchange.result.part.text if exchange.result else "", jsonio.parse(exchange.input)
         if _OUR_ANSWER.match(answer):
