@@ -13,6 +13,7 @@ from backscroll.engine.state.open_log import OpenLog
 from backscroll.engine.step.learning import Measure, Retry
 from backscroll.engine.step.step import Fitted
 from backscroll.errors import BackscrollError, CannotFitError, StoreError
+from backscroll.jsonio import Json
 from backscroll.log.log import Batch, Log
 from backscroll.tokens.calibration import Calibration
 from backscroll.tokens.limits import SIZES
@@ -130,19 +131,23 @@ def _retry_after(refusal: Refusal, measure: Measure, earlier: Retry, log: Log) -
 
 
 def _undo(journal: Journal, measure: Measure, retry: Retry | None) -> None:
-    """Let the next step go on from the call's first request, with the limits that were known then."""
-    if retry is None or not retry.first_step:
-        return
+    if retry and retry.first_step:
+        undo(journal, measure, retry.first_step, retry.cause, retry.known)
+
+
+def undo(journal: Journal, failed: Measure, step: int, cause: str, limits: Json | None = None) -> None:
+    """Let the next request go on from an earlier `step` of the same call, and with the `limits` that it had."""
 
     def add(batch: Batch) -> None:
         # The conversation may have been deleted, or another writer may have gone on from here.
-        if measure.step <= journal.log.seq and journal.log.tree.last_steps[measure.tip] == measure.step:
-            batch.add("undo", measure.tip, retry.first_step)
-            batch.add("limit", measure.tip, {"model": measure.model, "restores": retry.known})
+        if 0 < failed.step <= journal.log.seq and journal.log.tree.last_steps[failed.tip] == failed.step:
+            batch.add("undo", failed.tip, step)
+            if limits:
+                batch.add("limit", failed.tip, {"model": failed.model, "restores": limits})
 
     with contextlib.suppress(StoreError):  # The provider's error matters more.
         journal.write(add)
-    journal.report(measure.tip, {"type": "overflow.undone", "cause": retry.cause, "attempt": retry.number})
+    journal.report(failed.tip, {"type": "overflow.undone", "cause": cause})
 
 
 def _accepted(measure: Measure, log: Log) -> int:
