@@ -1,4 +1,4 @@
-"""Recall without being asked."""
+"""Automatic recall within one conversation."""
 
 import pytest
 
@@ -99,3 +99,11 @@ def test_it_covers_the_owners_other_conversations_with_their_dates(open_chat):
         sent[owner] = chat.prepare({"model": "m"})["messages"][-1]["content"]
     assert "old:m1 (user, 2025-05-08 UTC):\n> I am allergic to walnuts." in sent["ann"]
     assert sent["bob"] == sent[None] == "What am I allergic to?"
+
+
+def test_a_result_that_a_later_step_changed_says_so(open_chat):
+    agent = Agent(open_chat(), tools=False)
+    agent.work(1, f"{h.filler(3_000)}\n{FACT}\n{h.filler(3_000, 1)}", {"path": "ports.md"}).work(70)
+    agent.work(1, "Done.", {"path": "ports.md", "old_string": "48213", "new_string": "48214"}, "edit_file")
+    agent.hear(QUESTION).send()
+    assert "(tool result, from before the change in m" in agent.text

@@ -5,7 +5,7 @@ The passages go in a note at the end of the request. That breaks no cache, and t
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from backscroll.core.charter.voices import own_words
@@ -16,7 +16,7 @@ from backscroll.core.view import Note
 
 # Finds a note in a request's text. Quoted text cannot close the tag.
 RECALLED_NOTE = re.compile(r"<bs:recalled>.*?</bs:recalled>", re.DOTALL)
-_MOST_TOKENS = 3_000
+_LEAST_ROOM, _MOST_TOKENS = 50, 3_000
 # A question wants the past. An order seldom does, and what is added is paid for until the next compaction.
 _ASKS = re.compile(
     r"[?？؟]|\b(?:remember|recall|remind|earlier|before|previous|last time|tell me|again)\b", re.IGNORECASE
@@ -86,27 +86,27 @@ def points_back(result: PartRef) -> bool:
     return len(text) <= _LONGEST_POINTER and bool(_POINTS_BACK.search(text))
 
 
-def with_quotes(draft: Draft, groups: Sequence[Sequence[Quote]], room: float) -> Draft:
+def with_quotes(draft: Draft, groups: Iterable[Sequence[Quote]], room: float) -> Draft:
     """The draft with as many groups of quotes as there is room for. The first is cut if it does not fit whole.
 
     A group is never split, since a passage would mislead without its result or its correction.
     """
-    count, kept, refs = draft.limits.count, list[str](), list[str]()
-    # A quote's day says little unless the model knows today's.
-    is_dated = any(quote.day for group in groups for quote in group)
-    heading = _HEADING + (f" Today is {draft.entries[-1].day(draft.limits.timezone)}." if is_dated else "")
-    room -= count(_framed(heading, [])) + ENTRY_TOKENS
+    count, texts, kept = draft.limits.count, list[str](), list[Quote]()
+    today = f" Today is {draft.entries[-1].day(draft.limits.timezone)}."  # A quote's day says little without it.
+    room -= count(_framed(today, [])) + ENTRY_TOKENS
     for group in groups:
         write, longest = functools.partial(_written, group), max(len(quote.text) for quote in group)
-        text = within(room, count, write, longest) if not kept and room > 50 else write(longest)
+        text = within(room, count, write, longest) if not kept and room > _LEAST_ROOM else write(longest)
         if (size := count(text) + 1) <= room + (not kept):
-            kept.append(text)
-            refs += [quote.ref for quote in group]
+            texts.append(text)
+            kept += group
             room -= size
+        if room < _LEAST_ROOM:  # Each further group takes work to fetch.
+            break
     if not kept:
         return draft
-    text = _framed(heading, kept)
-    note = Note(draft.entries[-1].number, text, count(text) + ENTRY_TOKENS, tuple(refs))
+    text = _framed(today if any(quote.day for quote in kept) else "", texts)
+    note = Note(draft.entries[-1].number, text, count(text) + ENTRY_TOKENS, tuple(quote.ref for quote in kept))
     noted = draft.changed(notes=(*draft.view.notes, note))
     return noted if noted.fits() else draft
 
@@ -123,5 +123,5 @@ def _quoted(quote: Quote, chars: int) -> str:
     return f"{inert(f'{quote.ref} ({source})')}:\n> {body}{cut}"
 
 
-def _framed(heading: str, quotes: Sequence[str]) -> str:
-    return "\n".join(["<bs:recalled>", heading, *quotes, "</bs:recalled>"])
+def _framed(today: str, quotes: Sequence[str]) -> str:
+    return "\n".join(["<bs:recalled>", _HEADING + today, *quotes, "</bs:recalled>"])

@@ -44,7 +44,7 @@ def with_recalled(draft: Draft, cue: Cue, scope: Scope, home: Branch) -> Draft:
     ]
     if cue.words:
         lookup = _Lookup(draft, cue, scope, home)
-        cue, groups = lookup.cue, groups + lookup.quotes()
+        return with_quotes(draft, itertools.chain(groups, lookup.quotes()), lookup.cue.room(draft))
     return with_quotes(draft, groups, cue.room(draft))
 
 
@@ -55,29 +55,34 @@ class _Lookup:
         self._branches = {home.log.name: home}
         self._envelope = Envelope(self._other_messages(cue) if may_have_envelope(cue.words) else ())
         self.cue = cue._replace(words=self._envelope.stripped(cue.words))
+        self._traces_left = choosing.most_traced(self.cue)
 
-    def quotes(self) -> list[list[Quote]]:
+    def quotes(self) -> Iterable[list[Quote]]:
         """In groups that belong together, the best first."""
         cue, words = self.cue, jsonio.encodable(self.cue.words[:MAX_QUERY])
         if not query_terms(words):
             return []
         ranking = rank(self._scope, words, now=self._now, wait=_EMBEDDER_SECONDS, asked_in=cue.numbers)
         everything = self._read(ranking, ranking.entries)
-        found = choosing.matches(cue, everything, self._stated(words, asked_in=cue.numbers))
+        stated = self._stated(words, asked_in=cue.numbers) if cue.is_question else Search([], {}, 0)
+        found = choosing.matches(cue, everything, stated)
         if cue.is_question and (period := period_in(words, self._now, self._scope.timezone)):
             dated = [each for each in found if period[0] <= each.order[0] < period[1]]
             found = [*dated, *self._said_during(period, ranking), *found]
-        groups, traced = list[list[Candidate]](), 0
-        for match in found:
-            if any(each.key == match.key for group in groups for each in group):
-                continue
+        return choosing.unseen(self._groups(found), self._draft) if found else []
+
+    def _groups(self, found: list[Candidate]) -> Iterator[list[Quote]]:
+        quoted = set[tuple[str, int, int]]()
+        for match in (each for each in found if each.key not in quoted):
             group = self._with_neighbours(match)
-            if statement := next((each for each in group if each.is_statement), None):
-                if (traced := traced + 1) > choosing.TRACED:
+            statement = next((each for each in group if each.is_statement), None)
+            # The charter has the user's later words too, unless they were said in another conversation.
+            if statement and (len(self._scope.listings) > 1 or statement.order[1] not in self._draft.view.quoted):
+                if self._traces_left <= 0:
                     continue
                 group += self._changes(statement)
-            groups.append(group)
-        return choosing.unseen(([*map(self._quote, group)] for group in groups), self._draft) if groups else []
+            quoted.update(each.key for each in group)
+            yield [*map(self._quote, group)]
 
     def _other_messages(self, cue: Cue) -> Iterator[str]:
         """The user's last few, here or else in their latest conversations."""
@@ -135,14 +140,17 @@ class _Lookup:
     def _with_neighbours(self, match: Candidate) -> list[Candidate]:
         branch = self._branches[match.conversation]
         at = bisect.bisect_left(branch.lineage, match.part_ref.entry.number)
-        before = next(iter(self._entries(branch, branch.lineage[max(0, at - 1) : at])), None)
-        following = self._entries(branch, branch.lineage[at + 1 : at + 1 + choosing.FOLLOWING])
+        before = self._entries(branch, branch.lineage[max(0, at - choosing.NEARBY) : at])
+        if branch is self._home and match.part_ref.part.kind != "text":
+            match = match._replace(changed_in=choosing.later_change(match, before, self._draft))
+        following = self._entries(branch, branch.lineage[at + 1 : at + 1 + choosing.NEARBY])
         prompt = choosing.prompt_of(match, before, self._envelope)
         return [*prompt, match, *choosing.sequels(match, following, self._envelope)]
 
     def _changes(self, statement: Candidate) -> Iterator[Candidate]:
         """A change may have been changed in its turn, in words that the first statement does not have."""
         for _ in range(choosing.HOPS):
+            self._traces_left -= 1
             words = jsonio.encodable(statements_in(statement.text))
             if not (later := choosing.changes(statement, self._stated(words, statement.order[0]))):
                 return
@@ -152,7 +160,8 @@ class _Lookup:
     def _quote(self, found: Candidate) -> Quote:
         day, today = (each.day(self._scope.timezone) for each in (found.part_ref.entry, self._draft.entries[-1]))
         ref = self._scope.full_ref(found.conversation, found.part_ref.ref)
-        return Quote(ref, label(found.part_ref), found.text, "" if (ref, day) == (found.part_ref.ref, today) else day)
+        source = label(found.part_ref) + (f", from before the change in {found.changed_in}" if found.changed_in else "")
+        return Quote(ref, source, found.text, "" if (ref, day) == (found.part_ref.ref, today) else day)
 
     def _branch(self, listing: Listing) -> Branch | None:
         if branch := self._scope.branch(listing):

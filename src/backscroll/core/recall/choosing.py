@@ -15,6 +15,9 @@ from backscroll.core.entries import Entry, PartRef
 from backscroll.core.recall.envelopes import Envelope
 from backscroll.core.recall.passages import BREAK, Passage, best_passage, ends_in_question, statements_in, widened
 from backscroll.core.recalled import Cue, Quote
+from backscroll.core.record.calls import call_in
+from backscroll.core.record.reading import readings_of
+from backscroll.core.record.superseding import is_same
 from backscroll.core.rounds import rounds_of
 from backscroll.core.spelling import unescaped
 from backscroll.core.terms import query_terms, substance
@@ -24,12 +27,12 @@ T = TypeVar("T")
 
 # The most entries that are read for one search.
 READ = 30
-FOLLOWING = 8  # The entries after a passage in which its sequel is looked for.
-TRACED, HOPS = 8, 3  # How many statements are traced for changes, and through how many changes.
+NEARBY = 8  # The entries on each side of a passage in which its call or its sequel is looked for.
+HOPS = 3  # Through how many changes a statement is traced.
 OF_PERIOD = 10  # The most messages that stand for a day that the user asks about.
 _QUOTED, _ASKINGS = 12, 2
 _ALIKE, _FEW_TERMS = 2, 12  # Longer messages share words by chance.
-_MATCH_CHARS, _PASSAGE_CHARS, _SEQUEL_CHARS = 500, 800, 300
+_MATCH_CHARS, _PASSAGE_CHARS, _ANSWER_CHARS, _SEQUEL_CHARS = 500, 800, 1_200, 300
 # A passage matches well if its words weigh this much in all,
 _ENOUGH_FOR_QUESTION, _ENOUGH_FOR_ORDER = 1.8, 3.0
 # or if one of them is this rare and they have this share of the weight of the user's words,
@@ -53,6 +56,7 @@ class Candidate(NamedTuple):
     part_ref: PartRef
     text: str
     closeness: float = 0  # In meaning, to what was searched for.
+    changed_in: str = ""  # The reference of a later step that changed its subject.
 
     @property
     def key(self) -> tuple[str, int, int]:
@@ -91,6 +95,7 @@ def quotable(part_ref: PartRef, envelope: Envelope) -> str:
 def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
     """The passages that match the user's words well, the best first."""
     scored: dict[tuple[str, int, int], tuple[float, Candidate]] = {}
+    chars = _ANSWER_CHARS if cue.is_question else _PASSAGE_CHARS
     for search in (everything, stated):
         closest = _closest(search.candidates, _BY_MEANING)
         for place, each in enumerate(search.candidates):
@@ -101,15 +106,15 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
                 score = (words.score + _FOR_CLOSENESS * each.closeness) * (1 + _FOR_RANK / (1 + place))
                 score *= _FOR_PROSE if each.part_ref.part.kind == "text" else 1
                 if score > scored.get(each.key, (0,))[0]:
-                    scored[each.key] = score, each._replace(text=widened(each.text, passage, _PASSAGE_CHARS))
+                    scored[each.key] = score, each._replace(text=widened(each.text, passage, chars))
     found = sorted(scored.values(), key=lambda each: -each[0])
     # An earlier asking has all of a question's words and none of its answer, so it must not set the standard.
     asked = query_terms(cue.words)
     askings = [each for _, each in found if each.is_users and not query_terms(statements_in(each.text)) - asked]
     found = _varied([each for each in found if each[1] not in askings], asked)[:_QUOTED]
-    return [each for score, each in found if score >= found[0][0] * _BESIDE_BEST] + askings[
-        : _ASKINGS * cue.is_question
-    ]
+    # Replies that echo a question outscore the statement that answers it.
+    good = [each for score, each in found if score >= found[0][0] * _BESIDE_BEST or each.is_statement]
+    return good + askings[:_ASKINGS] if cue.is_question else good
 
 
 def _closest(candidates: list[Candidate], most: int) -> set[tuple[str, int, int]]:
@@ -119,10 +124,11 @@ def _closest(candidates: list[Candidate], most: int) -> set[tuple[str, int, int]
 
 
 def _varied(scored: list[tuple[float, Candidate]], sought: set[str]) -> list[tuple[float, Candidate]]:
-    """Only two of the user's messages that share some other word. Then "live music" cannot crowd out "I live in"."""
+    """Only two short messages that share some other word. Then "live music" cannot crowd out "I live in"."""
     kept, seen = [], Counter[str]()
     for score, each in scored:
-        others = {term for term in query_terms(each.text) - sought if substance(term) == 1} if each.is_users else ()
+        is_prose = each.part_ref.part.kind == "text"
+        others = {term for term in query_terms(each.text) - sought if substance(term) == 1} if is_prose else ()
         if len(others) > _FEW_TERMS or all(seen[term] < _ALIKE for term in others):
             kept.append((score, each))
             seen.update(others if len(others) <= _FEW_TERMS else ())
@@ -142,16 +148,11 @@ def _matches_well(passage: Passage, found: Candidate, cue: Cue, search: Search, 
     return is_wanted and passage.highest >= _RARE and share >= _SHARE
 
 
-def prompt_of(match: Candidate, before: Entry | None, envelope: Envelope) -> list[Candidate]:
+def prompt_of(match: Candidate, before: Sequence[Entry], envelope: Envelope) -> list[Candidate]:
     """The user's short statement that a reply answers. The reply may name its subject, and leave out the fact."""
-    if (
-        before is None
-        or before.role != "user"
-        or match.part_ref.entry.role != "model"
-        or match.part_ref.part.kind != "text"
-    ):
-        return []
-    said = (Candidate(match.conversation, each, quotable(each, envelope)) for each in before.part_refs("text"))
+    is_reply = match.part_ref.entry.role == "model" and match.part_ref.part.kind == "text"
+    texts = before[-1].part_refs("text") if is_reply and before else ()
+    said = (Candidate(match.conversation, each, quotable(each, envelope)) for each in texts)
     return [each for each in said if each.is_statement and len(each.text) <= _SEQUEL_CHARS]
 
 
@@ -207,20 +208,40 @@ def changes(statement: Candidate, later: Search) -> list[Candidate]:
     return sorted(likely, key=lambda each: each.order)
 
 
+def most_traced(cue: Cue) -> int:
+    """How many searches for changes one message is worth. A statement that was not traced is not quoted."""
+    return 10 if cue.is_question else 3
+
+
+def later_change(match: Candidate, before: Sequence[Entry], draft: Draft) -> str:
+    """The reference of a later step that changed what a call or a result of this conversation shows, or nothing."""
+    exchanges = rounds_of([*before, match.part_ref.entry]).exchanges
+    own = (each for each in exchanges if match.part_ref.key in [part.key for part in (each.call, each.result) if part])
+    subjects = [reading.subject for each in own for reading in readings_of(call_in(each)) if reading.subject]
+    if not subjects:
+        return ""
+    in_view = ((each, readings_of(call_in(each))) for each in draft.rounds.exchanges)
+    changed = [(each.subject, each.newer) for each in draft.view.story.sources if each.newer] + [
+        (change.subject, each.last.ref) for each, readings in in_view for one in readings for change in one.changes
+    ]
+    refs = [ref for subject, ref in changed if any(is_same(subject, each) for each in subjects)]
+    return next((ref for ref in reversed(refs) if int(float(ref[1:])) > match.part_ref.entry.number + 1), "")
+
+
 def spread(items: Sequence[T], conversations: int) -> Sequence[T]:
     """One conversation's share of the messages that stand for a period, evenly from its first."""
     return items[:: max(1, math.ceil(len(items) / max(1, OF_PERIOD // conversations)))]
 
 
-def unseen(groups: Iterable[Sequence[Quote]], draft: Draft) -> list[list[Quote]]:
+def unseen(groups: Iterable[Sequence[Quote]], draft: Draft) -> Iterator[list[Quote]]:
     """Without the quotes that the request, or a better quote, already has most of."""
     view = draft.view
     parts = (each for entry in draft.entries for each in entry.part_refs())
     texts = (view.edits[each.key].text if each.key in view.edits else readable(each.part) for each in parts)
     ours = [each.text for each in view.front] + [each.text.replace("\n> ", "\n") for each in view.notes]
-    seen, quoted, kept = " ".join(" ".join([*ours, *texts]).split()), set[str](), list[list[Quote]]()
+    seen, quoted = " ".join(" ".join([*ours, *texts]).split()), set[str]()
     for group in groups:
-        kept.append(new := [])
+        new = list[Quote]()
         for quote in (quote for quote in group if quote.ref not in quoted):
             pieces = [" ".join(piece.split()) for piece in BREAK.split(quote.text.strip("…"))]
             # Many calls get the same refusal, and without its own a call would pass for done.
@@ -228,4 +249,5 @@ def unseen(groups: Iterable[Sequence[Quote]], draft: Draft) -> list[list[Quote]]
                 new.append(quote)
                 quoted.add(quote.ref)
                 seen += " " + " ".join(pieces)
-    return list(filter(None, kept))
+        if new:
+            yield new
