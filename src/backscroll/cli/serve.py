@@ -69,7 +69,7 @@ def serve(
 
 
 def run(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command and its arguments.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="The command and its arguments.")],
     upstream: Annotated[
         str | None, typer.Option(help="Send every format here. Default: where its variable points, or its provider.")
     ] = None,
@@ -88,11 +88,13 @@ def run(
     allow_host: AllowHost = None,
 ) -> None:
     """Run a command with its model calls going through the proxy, and say what that saved."""
+    if not command[0]:
+        raise SettingsError("the command's name is empty")
     if os.name != "posix":
         raise SettingsError("`run` needs Linux or macOS; use `serve`, and set the program's base URL yourself")
     from backscroll.proxy.command import Command, exit_as
 
-    child = Command(command)
+    child = Command(command)  # Before the imports below, since a library may start threads as it loads.
     from backscroll.proxy import base_urls
     from backscroll.proxy.trial import Trial
 
@@ -101,7 +103,7 @@ def run(
     in_file = [] if upstream else base_urls.set_in(Path(".env"))
     urls = base_urls.upstreams({} if upstream else os.environ, in_file)
     if left := [name for name in in_file if name not in urls]:
-        say(f"backscroll: .env sets {', '.join(left)}, so those calls go past us; export it first", error=True)
+        say(f"backscroll: .env sets {', '.join(left)}, so those calls go past the proxy; export it first", error=True)
     trial = Trial(make, urls, upstream, host, port, allow_host or ())
     try:
         with trial.serving():
