@@ -108,7 +108,7 @@ def test_commands_and_links_exist(page):
     commands = typer.main.get_command(app).commands
     for line in "".join(blocks(page, "(?:sh|bash|console)")).replace("\\\n", " ").splitlines():
         if found := re.match(r"(?:\$ )?(?:\w+=\S+ )*(?:\S*/)?backscroll (.*)", line):
-            name, *words = shlex.split(re.split(r" [|>&]", found[1])[0], comments=True)
+            name, *words = shlex.split(re.split(r" [|>&]| -- ", found[1])[0], comments=True)
             options = {
                 option for parameter in commands[name].params for option in (*parameter.opts, *parameter.secondary_opts)
             }
