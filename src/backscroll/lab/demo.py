@@ -6,7 +6,6 @@ import re
 import secrets
 from collections.abc import Callable, Generator
 
-from backscroll.core.text import one_line
 from backscroll.engine import Conversation, Options
 from backscroll.errors import BackscrollError
 from backscroll.jsonio import Json
@@ -33,7 +32,7 @@ _TOOLS = {
     "get_return": "Look up a return, with the courier's scans of its parcel.",
     "refund": "Refund a return.",
 }
-_STORY_LINES, _LINE_CHARS = 10, 110
+_STORY_LINES, _LINE_CHARS = 14, 110
 
 Say = Callable[[str], None]
 Script = Generator[Json, str, None]
@@ -54,8 +53,9 @@ def run_demo(store: str | None, window: int, say: Say) -> Json:
         chat, messages = engine.conversation(name), [{"role": "system", "content": "You run a shop's returns desk."}]
         _converse(chat, model, desk, messages, TASK, say)
         if story := re.findall(r"^m\d+.*", model.last_text, re.MULTILINE):  # In a very large window nothing has left.
+            opening = model.last_text[model.last_text.index(story[0]) :].splitlines()[:_STORY_LINES]
             say("In place of the steps that left, the model reads a record of them, made of quotations. It begins:")
-            say("".join(f"    {one_line(line, _LINE_CHARS)}\n" for line in story[:_STORY_LINES]))
+            say("".join(f"    {line[:_LINE_CHARS]}\n" for line in opening))
         answer = _converse(chat, model, desk, messages, QUESTION, say)
         searched = _converse(chat, model, desk, messages, VAGUE_QUESTION, say)
         account = account_of(engine.store, [name])
