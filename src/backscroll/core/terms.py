@@ -110,10 +110,12 @@ def _words(text: str) -> re.Pattern[str]:
     return _ASCII_WORD if text.isascii() else _WORD
 
 
-@functools.lru_cache(100_000)
 def _terms_of_word(word: str) -> tuple[str, ...]:
-    if len(word) > _LONGEST_WORD:
-        return ()
+    return _stems(word) if len(word) <= _LONGEST_WORD else ()  # The cache must not hold long ones.
+
+
+@functools.lru_cache(100_000)
+def _stems(word: str) -> tuple[str, ...]:
     pieces = [piece for piece in map(fold, _PIECE_END.split(word)) if piece]
     stems = [_stem(piece) for piece in pieces if piece not in _STOP_WORDS]
     # An identifier is found whole, in any style of spelling, and by its pieces.

@@ -15,7 +15,7 @@ from backscroll.search import finders
 from backscroll.search.dates import Period
 from backscroll.search.describe import label
 from backscroll.search.prefilter import Sieve, for_literal, for_regex, may_match
-from backscroll.search.ranking import Ranked, rank
+from backscroll.search.ranking import Ranked, Ranking, rank
 from backscroll.search.related import with_related_words
 from backscroll.search.scope import Scope
 from backscroll.search.texts import Searched, searched_parts
@@ -151,30 +151,33 @@ def _ranked(scope: Scope, query: Query) -> Page:
     entries = with_related_words(scope, query.text, entries, ranking.weights)
     wanted, found, unseen = query.offset + query.limit, dict[Ranked, Hit](), set[Ranked]()
 
-    def best_in(ranked: Ranked, *, is_exact: bool) -> Hit | None:
-        branch, choices = scope.branch(ranked.listing), []
-        with scope.reading(ranked.listing.name):
-            for entry in branch.log.entries([ranked.number]) if branch and branch.holds(ranked.number) else ():
-                parts = (each for each in searched_parts(branch.log, entry) if query.part in (None, each.at))
-                for part in map(Searched, parts):
-                    if not is_exact:  # An entry that was found by its date or its meaning has an empty passage.
-                        choices.append((best_passage(part.text, ranking.weights, 2 * _CONTEXT), part))
-                    elif span := next(phrase(part.text), None):
-                        choices.append((Passage(0, *span, span), part))
-        if not (branch and choices):
-            return None
-        passage, part = max(choices, key=lambda each: each[0].score)
-        is_short = len(part.text) <= _WHOLE_UP_TO
-        first, last = (0, _WHOLE_UP_TO) if is_short else _around(part.text, passage.start, passage.end)
-        return _hit(branch, part, passage.rarest, part.text[first:last])
-
     likely = [(each, True) for each in entries if each.has_all][:_CHECKED_FOR_PHRASE]
     for ranked, is_exact in itertools.chain(likely, ((each, False) for each in entries)):
         # What indexing left of the time may be nothing, and a few hits are still better than none.
         if len(found) == wanted or (found and scope.is_late()):
             break
-        if ranked not in found and (hit := best_in(ranked, is_exact=is_exact)):
+        if ranked not in found and (hit := _best_in(scope, ranked, query, ranking, phrase if is_exact else None)):
             found[ranked] = hit
         elif ranked not in found and not is_exact:
             unseen.add(ranked)
     return Page([*found.values()][query.offset :], len(entries) - len(unseen), ranking.is_whole and not scope.gave_up)
+
+
+def _best_in(scope: Scope, ranked: Ranked, query: Query, ranking: Ranking, phrase: finders.Finder | None) -> Hit | None:
+    """An entry's best hit. With `phrase`, only that counts."""
+    if not (branch := scope.branch(ranked.listing)) or not branch.holds(ranked.number):
+        return None
+    choices = []
+    with scope.reading(ranked.listing.name):
+        (entry,) = branch.log.entries([ranked.number])
+        for part in (Searched(each) for each in searched_parts(branch.log, entry) if query.part in (None, each.at)):
+            if phrase is None:  # An entry that was found by its date or its meaning has an empty passage.
+                choices.append((best_passage(part.text, ranking.weights, 2 * _CONTEXT), part))
+            elif span := next(phrase(part.text), None):
+                choices.append((Passage(0, *span, span), part))
+    if not choices:
+        return None
+    passage, part = max(choices, key=lambda each: each[0].score)
+    is_short = len(part.text) <= _WHOLE_UP_TO
+    first, last = (0, _WHOLE_UP_TO) if is_short else _around(part.text, passage.start, passage.end)
+    return _hit(branch, part, passage.rarest, part.text[first:last])
