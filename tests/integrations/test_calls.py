@@ -132,6 +132,24 @@ def test_tools_that_are_refused_midway_cost_the_history_nothing(connect, events)
     assert (provider.requests[-1]["messages"], len(events.of("tools.refused"))) == (items, 1)
 
 
+@doors
+def test_a_refusal_of_the_users_message_is_told_as_it_was_and_costs_no_cache(connect, door):
+    provider, client = connect("chat", door)
+
+    def refuse_the_word(body):
+        if "xyzzy" in text_of(body):
+            raise ProviderError("That word is forbidden." if has_ours(body) else "Far too large.")
+
+    provider.script, api, items = refuse_the_word, client().chat.completions, rig.long_history("chat", 20)
+    api.create(model="m", messages=items, max_tokens=99)
+    before, items = provider.requests[-1]["messages"], [*items, h.reply("chat", "ok")]
+    with pytest.raises(openai.BadRequestError, match="forbidden"):
+        api.create(model="m", messages=[*items, h.user("xyzzy")], max_tokens=99)
+    assert not has_ours(provider.requests[-1])
+    api.create(model="m", messages=[*items, h.user("Go on.")], max_tokens=99)
+    assert provider.requests[-1]["messages"][: len(before)] == before
+
+
 def test_a_series_of_lookups_ends_at_its_deadline(connect, monkeypatch):
     monkeypatch.setattr(lookups, "MOST_SECONDS", -1)
     provider, client = connect("chat", recall=True)

@@ -127,7 +127,9 @@ class Exchange:
         except Exception as error:
             if not http.response or http.response.is_success:  # Otherwise the client gets the upstream's own words.
                 raise _refusal(error) if isinstance(error, BackscrollError) else error from None
-            if not isinstance(error, UpstreamError | CannotFitError):
+            if isinstance(error, UpstreamError):
+                http.response = error.answer
+            elif not isinstance(error, CannotFitError):
                 self._fault(error, "the upstream's refusal was passed on")
             reply = None
         if reply is not None and (data := http.body(reply)) is not http.response.content:

@@ -51,7 +51,7 @@ class UpstreamError(Exception):
 
     def __init__(self, answer: Answer) -> None:
         super().__init__(answer.content[:20_000].decode(errors="replace"))
-        self.status_code = answer.status_code
+        self.answer, self.status_code = answer, answer.status_code
 
 
 async def relay(send: Send, status: int, headers: Headers, chunks: AsyncIterator[bytes]) -> None:

@@ -5,7 +5,7 @@ import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from backscroll.core.layout import Slot, layout
 from backscroll.core.tools.specs import READ
@@ -14,8 +14,8 @@ from backscroll.engine.call.own_tools import Offer
 from backscroll.engine.options import Hints
 from backscroll.engine.state import held
 from backscroll.engine.state.position import Position
-from backscroll.engine.step.learning import Measure, record_usage
-from backscroll.engine.step.mending import mend
+from backscroll.engine.step.learning import Measure, Retry, record_usage
+from backscroll.engine.step.mending import mend, undo
 from backscroll.engine.step.step import Call, take_step
 from backscroll.errors import BackscrollError, InvalidRequestError, StoreError
 from backscroll.jsonio import Json
@@ -40,6 +40,15 @@ class Said(NamedTuple):
     results: Sequence[Json] = ()  # Ours, for its calls to our tools.
     id: str = ""  # The response's, if a later request may name it.
     shown_id: str = ""  # The one that the caller saw, if that is another.
+
+
+class _Suspicion(NamedTuple):
+    """Why a try goes without our tools: to see whether they were to blame for a refusal."""
+
+    refused: "Attempt"
+    error: Any
+    is_last_resort: bool  # They had been taken before, and a smaller request did not help.
+    probe: Measure | None  # Of the first try without them.
 
 
 class Attempt:
@@ -67,8 +76,8 @@ class Attempt:
         self.placed_breakpoints = outgoing is not None and outgoing.places_breakpoints  # The caller had none.
         self.cache_ttl = outgoing.draft.limits.policy.cache_ttl if outgoing else "5m"  # Of those breakpoints.
 
-        self._suspected: Offer | None = None  # They were left out of this try, to see whether they were to blame.
-        self._is_proof = self._is_last = False
+        self.cause: Any = None  # If `failed` gave up on an error of our making, the earlier one that the caller needs.
+        self._suspicion: _Suspicion | None = None
         self._complaint: str | None = None  # About the larger request that this one takes the place of.
         if self._fitted.step:
             position.move_to(self._fitted.step.tip)
@@ -129,10 +138,11 @@ class Attempt:
                     session.memory.index_new_entries()
         except StoreError as error:  # The reply is paid for, and must reach the caller.
             session.journal.emit(warning("store.failed", f"the reply was not stored: {error}"))
-        if (refused := self._suspected) and self._is_proof:
-            self._suspected = None
+        suspicion, self._suspicion = self._suspicion, None
+        # A server's own failure may have passed by itself.
+        if suspicion and ((status_of(suspicion.error) or 0) < 500 or "tool" in words_of(suspicion.error).lower()):
             with contextlib.suppress(StoreError):
-                refused.remember_refusal(session.journal, measure.tip)
+                cast(Offer, suspicion.refused.offer).remember_refusal(session.journal, measure.tip)
             message = f"{measure.model} refuses our tools in requests like this one, so it cannot look anything up"
             session.journal.report(measure.tip, warning("tools.refused", message))
 
@@ -157,46 +167,48 @@ class Attempt:
             return None
         kind = type(error).__name__ if isinstance(error, BaseException) else "_OTHER"
         session.monitor.spans.answered(measure.step, error=kind)
-        if call.hints.shadow or self._is_last:
+        if call.hints.shadow:
             return None
         is_overflow = classify(error, measure.used) is not None
+        if self._suspicion:
+            return self._failed_without_tools(self._suspicion, error, is_overflow=is_overflow)
         is_refusal = rejection_status(error) or status_of(error) in _MAY_REFUSE_TOOLS
         suspected = self.offer if self.our_tools and is_refusal and not is_overflow else None
-        # Tools that were taken before are blamed last, since leaving them out would also cure a slight overflow.
+        # Tools that were taken before are blamed last, since leaving them out could also cure a slight overflow.
         if suspected and not (suspected.were_sent and (measure.answered or call.retry)):
-            return self._without(suspected, call, error) or self._mended(error, self.offer)
-        # If leaving them out changed nothing, they go back in.
-        smaller = self._mended(error, self.offer or (None if is_overflow else self._suspected))
-        if smaller and is_overflow:
-            smaller._suspected, smaller._is_proof = self._suspected, self._is_proof
-        complaint = _NUMBERED.sub("", words_of(error))
-        if smaller:
-            smaller._complaint = complaint
+            return self._without_tools(call, error, is_last_resort=False) or self._mended(error)
+        smaller = self._mended(error)
         # A smaller request that gets another complaint shows that the first was about size, and not about our tools.
-        elif suspected and self._complaint in (None, complaint):
-            smaller = self._without(suspected, call._replace(retry=None), error)
-            if smaller:
-                smaller._is_last = True
-        return smaller
+        if smaller or not suspected or self._complaint not in (None, _complaint_in(error)):
+            return smaller
+        return self._without_tools(call._replace(retry=None), error, is_last_resort=True)
 
-    def _mended(self, error: Any, offer: Offer | None) -> "Attempt | None":
-        position, call = self.position, self._call
-        return mend(
-            position.session,
-            error,
-            self._fitted,
-            call.retry,
-            lambda retry: Attempt(position, call._replace(retry=retry), offer, self._link),
-        )
+    def _mended(self, error: Any) -> "Attempt | None":
+        def fit(retry: Retry) -> Attempt:
+            smaller = Attempt(self.position, self._call._replace(retry=retry), self.offer, self._link)
+            smaller._complaint, smaller._suspicion = _complaint_in(error), self._suspicion
+            return smaller
 
-    def _without(self, suspected: Offer, call: Call, error: Any) -> "Attempt | None":
-        try:
+        return mend(self.position.session, error, self._fitted, self._call.retry, fit)
+
+    def _without_tools(self, call: Call, error: Any, *, is_last_resort: bool) -> "Attempt | None":
+        with contextlib.suppress(BackscrollError):
             attempt = Attempt(self.position, call, None, self._link)
-        except BackscrollError:
-            return None
-        # A server's own failure may have passed by itself.
-        attempt._suspected, attempt._is_proof = suspected, (status_of(error) or 0) < 500 or "tool" in str(error).lower()
-        return attempt
+            attempt._suspicion = _Suspicion(self, error, is_last_resort, attempt.measure)
+            return attempt
+        return None
+
+    def _failed_without_tools(self, suspicion: _Suspicion, error: Any, *, is_overflow: bool) -> "Attempt | None":
+        """Such a request is worded anew, and may overflow for that. If it fails otherwise, the tools go back in."""
+        refused, first_error, is_last_resort, probe = suspicion
+        is_mendable = not is_last_resort and (is_overflow or self.measure is not probe)
+        if is_mendable and (smaller := self._mended(error)):
+            return smaller
+        retry = refused._call.retry if is_last_resort else None  # That retry has been undone already.
+        if probe and refused.measure and (step := retry.first_step if retry else refused.measure.step):
+            undo(self.position.session.journal, probe, step, "tools")
+        self.cause = first_error if is_last_resort else None
+        return None if is_last_resort else refused._mended(error)
 
     def continued(self, items: Sequence[Json], fields: Json, offer: Offer | None) -> "Attempt":
         """The attempt for the same request with more items at its end, or with what a held history has gained."""
@@ -217,6 +229,10 @@ class Attempt:
     def index_of(self, entry_number: int) -> int | None:
         """Where a sent entry stands in the caller's request, or None if only the log still has it."""
         return self._fitted.outgoing.indexes.get(entry_number) if self._fitted.outgoing else None
+
+
+def _complaint_in(error: Any) -> str:
+    return _NUMBERED.sub("", words_of(error))
 
 
 async def begin_on_thread(begin: Callable[[Any, Hints], Any], request: Any, hints: Hints) -> Any:

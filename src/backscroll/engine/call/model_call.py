@@ -103,6 +103,8 @@ class ModelCall:
                 yield Signal.CLOSE
                 if (yield Work(partial(self._tries_again, error))):
                     continue
+                if self.attempt.cause:
+                    raise self.attempt.cause from error
                 raise
             refusal = self._wire.error_in(opening[-1])
             if not (refusal and (yield Work(partial(self._tries_again, StreamRefusedError(refusal))))):
