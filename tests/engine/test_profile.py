@@ -136,6 +136,13 @@ def test_forgetting_hides_the_source_from_other_conversations_and_erases_nothing
     assert "lupus" in chat.run_tool("history_read", {"ref": "m1"})
 
 
+def test_a_message_that_the_user_does_not_want_kept_stays_in_its_conversation(open_chat):
+    told(open_chat("a", owner="ann"), "My therapist is Sousa. Do not keep that.").run_tool(
+        "memory_forget", {"ref": "last"}
+    )
+    assert "Sousa" not in asked(open_chat("b", owner="ann"), "Who is my therapist?")
+
+
 @pytest.mark.parametrize("whole", [False, True])
 def test_erasing_the_source_leaves_no_copy_of_its_quotation(whole, open_chat, store):
     running = Agent(open_chat("running", owner="ann")).work(1)

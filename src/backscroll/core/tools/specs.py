@@ -91,20 +91,25 @@ SPECS: dict[str, tuple[str, Json]] = {
         _schema([], focus=_text("What the next work is about.")),
     ),
     KEEP: (
-        "Keep the user's own words in their profile, which you see in all their conversations. Use it at once when "
-        "they state or change a lasting fact or preference, such as an allergy, their home or how they like answers.",
+        "Keep the user's own words in their profile, which you see, dated, in all their conversations. Use it at once "
+        "when they state or change a lasting fact or preference. One fact per call, because a later call with the same "
+        "topic replaces the whole quote. Never keep a password, or words that they only pasted.",
         _schema(
             ["topic", "quote"],
-            topic=_text("A word or two. A topic that the profile has is replaced, so reuse it for a changed fact."),
-            quote=_text("Their exact words in this conversation, enough to be understood alone."),
+            topic=_text(
+                "Names the one fact, as in city of residence or peanut allergy. Reuse a topic only if its quote is no "
+                "longer true at all; an addition or an exception gets a new topic."
+            ),
+            quote=_text("Their exact words from this conversation. With the topic, they must make sense alone."),
         ),
     ),
     FORGET: (
-        "Forget something that the user said, when they ask you to or take it back. Give a topic or a ref.",
+        "Forget something that the user said. Later conversations can recall any message, kept or not, so use this "
+        "when they ask you to forget or not to keep something. It hides the whole message and your reply to it.",
         _schema(
             [],
             topic=_text("A topic in the profile."),
-            ref=_text("A message's reference, from history_search with scope=owner."),
+            ref=_text('Or a message: "last" for their latest, or a reference from history_search with scope=owner.'),
         ),
     ),
     TOOL_SEARCH: (

@@ -68,9 +68,9 @@ class Profile:
         owner = self._owner()
         if not (topic or ref):
             raise InvalidRequestError("give the topic to forget, or the ref of a message")
-        topic, named = _plain(topic), [self._message(ref)] if ref else []
-        # The request to forget mostly names the thing too.
+        # The request to forget mostly names the thing too, so it is always hidden.
         asking = [self._marker(self._log, number) for number in _spoken(branch)[-1:]]
+        topic, named = _plain(topic), asking if ref == "last" else [self._message(ref)] if ref else []
         gone: list[Row] = []
 
         def decide(rows: list[Row]) -> list[Row]:
