@@ -128,8 +128,9 @@ class Run:
         with pytest.raises(Exception, match=NOT_ALLOWED):
             self.ask(talk, refuse)
         assert len(self.provider.requests) - before <= 4
-        talk.items = kept
+        talk.items, rewritten = kept, self.seen["refresh"]
         self.speak(talk)
+        assert self.seen["refresh"] == rewritten
 
     def fork(self, talk):
         vars(talk).update(vars(copy.deepcopy(self.rng.choice(self.forks[talk.id]))), sent=None)
@@ -147,6 +148,7 @@ class Run:
     def hear(self, event):
         self.events.append(event)
         self.seen[event["type"]] += 1
+        self.seen["refresh"] += event.get("trigger") == "refresh"  # The front was rewritten with no need to shrink.
 
     def say(self, talk, text=None):
         if text is None:
