@@ -2,7 +2,7 @@
 
 import pytest
 
-from backscroll.core.charter.instructions import FIRM, instructions, permits
+from backscroll.core.charter.instructions import FIRM, abridged, instructions, permits
 
 
 @pytest.mark.parametrize(
@@ -30,3 +30,17 @@ def test_permissions_are_found_in_any_script():
     assert permits("It’s fine now.")
     assert permits("Теперь можно.")
     assert not permits("The build took a while.")
+
+
+@pytest.mark.parametrize("chars", range(300, 700, 37))
+def test_a_shortened_list_shows_whole_items_once_with_their_marks(chars):
+    options = [
+        f"{letter}. The ward had {number} beds in the spring." for number, letter in enumerate("ABCDEFGHIJKLMNOPQRST")
+    ]
+    options[3] = "D. Nurses must never work past midnight."
+    options[11] = "L. Doctors must always sign the chart."
+    lines = ["Which of these are true?", *options, "Answer with letters."]
+    text = "\n".join(lines)
+    shown = [line for line in abridged(text, chars, instructions(text)).split("\n") if line != "[…]"]
+    assert shown == [line for line in lines if line in shown]
+    assert {lines[0], options[3], options[11], lines[-1]} <= {*shown} < {*lines}

@@ -64,7 +64,7 @@ class WaysBack:
             ways.append(f"References such as m1 name originals: read one with {self._call('m1')}.{search}")
         if self.folder:
             ways.append(f"Each step that left is a file in {self.folder}; grep there for text or for a reference.")
-        how = " ".join(ways) or "To get a detail back, run the call again if it changes nothing, or ask the user."
+        how = " ".join(ways) or "To get a detail back, run the call again if it changes nothing."
         return (
             "Older parts of this conversation were shortened or moved out to fit the context window. "
             f"{how} Read the original before you act on exact details, and never copy a placeholder into a call."

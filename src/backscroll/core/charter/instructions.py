@@ -47,6 +47,8 @@ _LETTER_BEYOND_ASCII = re.compile(r"[^\W\x00-\x7f]")
 _PERMISSION = re.compile(wording.PERMISSIONS, re.IGNORECASE)
 _CUE_TERMS = query_terms("always never must avoid use keep make sure may fine")
 _VALUE = re.compile(r"(?<![a-z])[a-z]*+\d[\da-z]*+(?:[.,:-][\da-z]+)*+")
+_BREAKS = [re.compile(each) for each in (r"\n", r"(?<=\w{3}[.!?]) |(?<=[。！？])", " ")]
+_LIST_MARK_CHARS = 8
 _LONGEST = 400
 GAP = "\n[…]\n"  # Stands where words were cut out.
 # In a text of many like sentences, the few that are unlike the rest are kept, whatever their language.
@@ -185,11 +187,33 @@ def _with_lifts(found: dict[str, int], all_sentences: list[str]) -> list[Rule]:
 
 
 def abridged(text: str, chars: int, found: list[Rule]) -> str:
-    """The start, the end, and the instructions between them."""
+    """The start, the end, and the instructions between them.
+
+    Half a sentence can say the opposite of the whole, and an option of a question without its letter reads as a claim.
+    So cuts fall between lines or sentences where they can, and an item of a list keeps its mark.
+    """
     if len(text) <= chars:
         return text
     rules = strongest(found, chars // 2)
-    side = (chars - sum(len(rule) + 5 for rule in rules)) // 2
-    head, tail = text[: max(0, side)], text[len(text) - max(0, side) :]
-    between = sorted((rule for rule in rules if rule not in head and rule not in tail), key=text.find)
-    return GAP.join([head, *between, tail])
+    side = max(0, chars - sum(len(rule) + len(GAP) for rule in rules)) // 2
+    head, tail = _break_near(text, side, 0), _break_near(text, len(text) - side, len(text))
+    spans = [(0, head), (tail, len(text))]
+    for rule in rules:
+        if (start := text.find(rule)) >= 0:
+            line = text.rfind("\n", 0, start) + 1
+            spans.append((line if start - line <= _LIST_MARK_CHARS else start, start + len(rule)))
+    shown, at = "", 0
+    for start, end in sorted(spans):
+        if end >= at:
+            shown += GAP + text[start:end] if text[at:start].strip() else text[at:end]
+            at = end
+    return shown
+
+
+def _break_near(text: str, cut: int, edge: int) -> int:
+    """The best place to cut at `cut`, or up to half of the way from there to the `edge` of the text."""
+    low, high = sorted((cut, (cut + edge) // 2))
+    for pattern in _BREAKS:
+        if places := [each.end() if edge else each.start() for each in pattern.finditer(text, low, high)]:
+            return places[0 if edge else -1]
+    return cut
