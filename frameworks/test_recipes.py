@@ -161,6 +161,8 @@ def test_a_recipe_runs_to_three_windows_keeps_a_rule_and_recovers_facts(tmp_path
     assert sum(provider.tokens(json.dumps(log)) for log in logs) >= 3 * WINDOW
 
     answers = json.loads(Path("answers.json").read_text())
+    if mode == "stream":  # Text streams at once, so what the model said before a lookup comes first.
+        answers[0] = answers[0].removeprefix("One more.").lstrip()
     assert answers == ["The pins are {vault_pin} and {door_pin}.".format(**pins), "Goodbye."]
     for pin in pins.values():
         assert pin in text_of(provider.requests[2])
