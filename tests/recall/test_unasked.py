@@ -107,3 +107,13 @@ def test_a_result_that_a_later_step_changed_says_so(open_chat):
     agent.work(1, "Done.", {"path": "ports.md", "old_string": "48213", "new_string": "48214"}, "edit_file")
     agent.hear(QUESTION).send()
     assert "(tool result, from before the change in m" in agent.text
+
+
+def test_each_thing_that_a_message_asks_about_gets_its_passage(open_chat):
+    old = open_chat("old", owner="ann")
+    for n in range(101, 121):
+        ticket = f"Ticket T-{n}\n{h.filler(2_000, n)}\nRing me on 555-7{n}.\n{h.filler(500)}"
+        old.add(*h.round_("chat", n, ticket, {}, "next_ticket"))
+    (chat := open_chat("new", owner="ann")).add(h.user("Where do I ring the customers of T-102 and T-111?"))
+    text = chat.prepare({"model": "m"})["messages"][-1]["content"]
+    assert text.index("Ticket T-102") < text.index("555-7102") < text.index("Ticket T-111") < text.index("555-7111")

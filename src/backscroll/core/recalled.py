@@ -5,6 +5,7 @@ The passages go in a note at the end of the request. That breaks no cache, and t
 
 import functools
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -94,7 +95,9 @@ def with_quotes(draft: Draft, groups: Iterable[Sequence[Quote]], room: float) ->
     count, texts, kept = draft.limits.count, list[str](), list[Quote]()
     today = f" Today is {draft.entries[-1].day(draft.limits.timezone)}."  # A quote's day says little without it.
     room -= count(_framed(today, [])) + ENTRY_TOKENS
-    for group in groups:
+    for whole in groups:
+        # Without room for every change of a fact, the last says most.
+        group = whole if count(_written(whole, sys.maxsize)) < room else [*whole[:2], *whole[2:][-1:]]
         write, longest = functools.partial(_written, group), max(len(quote.text) for quote in group)
         text = within(room, count, write, longest) if not kept and room > _LEAST_ROOM else write(longest)
         if (size := count(text) + 1) <= room + (not kept):

@@ -82,7 +82,13 @@ class _Lookup:
                     continue
                 group += self._changes(statement)
             quoted.update(each.key for each in group)
-            yield [*map(self._quote, group)]
+            yield [self._quote(each) for each in group if not self._is_in_charter(each)]
+
+    def _is_in_charter(self, found: Candidate) -> bool:
+        """Whether the charter has a message whole."""
+        number, view = found.part_ref.entry.number, self._draft.view
+        is_quoted = found.is_users and self._scope.is_home(found.conversation) and number in view.quoted
+        return is_quoted and any(found.text in each.text for each in view.front)
 
     def _other_messages(self, cue: Cue) -> Iterator[str]:
         """The user's last few, here or else in their latest conversations."""
@@ -142,7 +148,8 @@ class _Lookup:
         at = bisect.bisect_left(branch.lineage, match.part_ref.entry.number)
         before = self._entries(branch, branch.lineage[max(0, at - choosing.NEARBY) : at])
         if branch is self._home and match.part_ref.part.kind != "text":
-            match = match._replace(changed_in=choosing.later_change(match, before, self._draft))
+            ref = choosing.later_change(match, before, self._draft)
+            match = match._replace(remark=ref and f"from before the change in {ref}")
         following = self._entries(branch, branch.lineage[at + 1 : at + 1 + choosing.NEARBY])
         prompt = choosing.prompt_of(match, before, self._envelope)
         return [*prompt, match, *choosing.sequels(match, following, self._envelope)]
@@ -155,12 +162,12 @@ class _Lookup:
             if not (later := choosing.changes(statement, self._stated(words, statement.order[0]))):
                 return
             for statement in later:
-                yield from self._with_neighbours(statement)
+                yield from self._with_neighbours(statement._replace(remark="a later statement"))
 
     def _quote(self, found: Candidate) -> Quote:
         day, today = (each.day(self._scope.timezone) for each in (found.part_ref.entry, self._draft.entries[-1]))
         ref = self._scope.full_ref(found.conversation, found.part_ref.ref)
-        source = label(found.part_ref) + (f", from before the change in {found.changed_in}" if found.changed_in else "")
+        source = label(found.part_ref) + (f", {found.remark}" if found.remark else "")
         return Quote(ref, source, found.text, "" if (ref, day) == (found.part_ref.ref, today) else day)
 
     def _branch(self, listing: Listing) -> Branch | None:

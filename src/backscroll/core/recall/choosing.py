@@ -20,7 +20,7 @@ from backscroll.core.record.reading import readings_of
 from backscroll.core.record.superseding import is_same
 from backscroll.core.rounds import rounds_of
 from backscroll.core.spelling import unescaped
-from backscroll.core.terms import query_terms, substance
+from backscroll.core.terms import places, query_terms, substance
 from backscroll.core.text import ERROR_LINE, ends, readable, unwrapped
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ READ = 30
 NEARBY = 8  # The entries on each side of a passage in which its call or its sequel is looked for.
 HOPS = 3  # Through how many changes a statement is traced.
 OF_PERIOD = 10  # The most messages that stand for a day that the user asks about.
-_QUOTED, _ASKINGS = 12, 2
+_QUOTED, _ASKINGS, _MOST_NAMES, _HEADING_CHARS = 12, 2, 5, 60
 _ALIKE, _FEW_TERMS = 2, 12  # Longer messages share words by chance.
 _MATCH_CHARS, _PASSAGE_CHARS, _ANSWER_CHARS, _SEQUEL_CHARS = 500, 800, 1_200, 300
 # A passage matches well if its words weigh this much in all,
@@ -56,7 +56,7 @@ class Candidate(NamedTuple):
     part_ref: PartRef
     text: str
     closeness: float = 0  # In meaning, to what was searched for.
-    changed_in: str = ""  # The reference of a later step that changed its subject.
+    remark: str = ""  # How it stands to what came before or after it.
 
     @property
     def key(self) -> tuple[str, int, int]:
@@ -110,11 +110,39 @@ def matches(cue: Cue, everything: Search, stated: Search) -> list[Candidate]:
     found = sorted(scored.values(), key=lambda each: -each[0])
     # An earlier asking has all of a question's words and none of its answer, so it must not set the standard.
     asked = query_terms(cue.words)
-    askings = [each for _, each in found if each.is_users and not query_terms(statements_in(each.text)) - asked]
+    askings = [each for _, each in found if each.is_users and _repeats(each.text, asked)]
     found = _varied([each for each in found if each[1] not in askings], asked)[:_QUOTED]
+    bar = found[0][0] * _BESIDE_BEST if found else 0
+    if not cue.is_question:
+        return [each for score, each in found if score >= bar]
     # Replies that echo a question outscore the statement that answers it.
-    good = [each for score, each in found if score >= found[0][0] * _BESIDE_BEST or each.is_statement]
-    return good + askings[:_ASKINGS] if cue.is_question else good
+    good = [each for score, each in found if score >= bar or each.is_statement]
+    return [*_for_each_name(everything), *good, *askings[:_ASKINGS]]
+
+
+def _repeats(message: str, asked: set[str]) -> bool:
+    """Whether an earlier message states nothing that this one lacks, or is a long one from the same template."""
+    stated = query_terms(statements_in(message))
+    words = set(filter(str.isalpha, stated))
+    return stated <= asked or (len(words) > _FEW_TERMS and len(words & asked) >= _MOST * len(words))
+
+
+def _for_each_name(search: Search) -> Iterator[Candidate]:
+    """A message that asks about several numbered things, such as tickets, gets a short passage for each.
+
+    The number is often at the top of a text, and what is asked about it far below.
+    """
+    names = [term for term, weight in search.weights.items() if weight >= _SAME_THING and _NAME.search(term)]
+    others = {term: weight for term, weight in search.weights.items() if term not in names}
+    if not 1 < len(names) <= _MOST_NAMES:
+        return
+    asked_about = [(each, best_passage(each.text, others, _MATCH_CHARS)) for each in search.candidates]
+    for name in names:
+        holders = [(each, about) for each, about in asked_about if any(places(each.text, [name]))]
+        for each, about in sorted(holders, key=lambda holder: -holder[1].score)[:1]:
+            text = widened(each.text, about, _SEQUEL_CHARS)
+            heading = widened(each.text, best_passage(each.text, {name: 1}, 0), _HEADING_CHARS)
+            yield each._replace(text=text if any(places(text, [name])) else f"{heading}\n{text}")
 
 
 def _closest(candidates: list[Candidate], most: int) -> set[tuple[str, int, int]]:
@@ -136,11 +164,14 @@ def _varied(scored: list[tuple[float, Candidate]], sought: set[str]) -> list[tup
 
 
 def _matches_well(passage: Passage, found: Candidate, cue: Cue, search: Search, *, is_stated: bool) -> bool:
-    if passage.score >= (_ENOUGH_FOR_QUESTION if cue.is_question else _ENOUGH_FOR_ORDER):
+    share = passage.score / (sum(search.weights.values()) + search.absent or 1)
+    # A long order has enough words in common with almost anything.
+    if passage.score >= _ENOUGH_FOR_ORDER and share >= _SHARE:
+        return True
+    if cue.is_question and passage.score >= _ENOUGH_FOR_QUESTION:
         return True
     if passage.highest >= _RARE and _NAME.search(found.text, *passage.rarest):
         return True
-    share = passage.score / (sum(search.weights.values()) + search.absent or 1)
     if cue.is_question and share >= _MOST and (is_stated or passage.score > passage.highest):
         return True
     # Code and logs share a rare word with an order by chance far more often than what somebody said does.
@@ -176,7 +207,7 @@ def sequels(match: Candidate, following: Sequence[Entry], envelope: Envelope) ->
     answer = first(each for entry in following[turn : turn + 1] for each in entry.part_refs("text"))
     is_question = ends_in_question(match.text)
     if not match.is_users:
-        return [each for each in answer if is_question or _may_correct(each.text, match.text)]
+        return [each for each in answer if not turn and (is_question or _may_correct(each.text, match.text))]
     return (reply if is_question else []) + [each for each in answer if _may_correct(each.text, match.text)]
 
 
