@@ -90,7 +90,7 @@ def test_dbgpt_climbs_its_four_layers(open_chat, events):
     assert results[-5:] == [h.filler(6_000)] * 5
     assert results[-6].startswith(h.filler(200) + "\n[backscroll:")
 
-    while "<bs:story>" not in agent.text:
+    while "m1 user:" not in agent.text:
         agent.work(1, h.filler(6_000), {"sql": h.filler(1_500)})
     assert events.of("compaction.after")[-1]["layers"][-1] == "layer2"
     assert events.of("compaction.after")[-1]["tokens_after"] > 10_000

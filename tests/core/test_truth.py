@@ -84,9 +84,7 @@ IN_TAGS = f"Rates differ by day.\n<replace_in_file>\n<path>tax.py</path>\n<diff>
 NEW_CODE = CODE.replace("(region)", "(region, day)")
 EDITS = {
     "strings": call("edit", "ok", **EDIT),
-    "part of a line": call(
-        "edit", "ok", file_path="./tax.py", oldText="rate(region)", newText="def rate(region, day):"
-    ),
+    "part of a line": call("edit", "ok", file_path="./tax.py", oldText="rate(region)", newText="rate(region, day)"),
     "list": call("multi_edit", "ok", path="r/tax.py", edits=[{k: v for k, v in EDIT.items() if k != "path"}]),
     "patch": call("shell", "Done", command=["apply_patch", PATCH]),
     "patch tool": call("apply_patch", "Done", input=PATCH),
@@ -104,7 +102,7 @@ def test_lines_that_an_edit_replaced_leave_and_the_others_stay(kind):
     told = story(read(), EDITS[kind])
     assert "\n def rate(region):" not in told
     assert "\n def rate(region, day):" in told
-    assert "\n def total(lines):\n     return sum(lines)" in told
+    assert "\n def total(lines):\n    return sum(lines)" in told
     assert re.search(r"^m3 \[see m[45]\] read_file", told, re.M)
 
 
@@ -118,12 +116,13 @@ def test_lines_that_an_edit_replaced_leave_and_the_others_stay(kind):
         call("edit", "ok", dryRun=True, **EDIT),
         call("create_review_comment", "ok", path="/r/tax.py", text="Use the cache."),
         call("write_file", "ok", path="/r/old/tax.py", content="X = 1"),
+        call("write_file", "ok", path="/r/tax.py", content="X = 1", mode="append"),
         bash("rm tax.py", "Exit code 1\nrm: tax.py: Permission denied"),
         bash("python - <<EOF\nrm tax.py\nEOF"),
     ],
 )
-def test_a_call_that_did_not_change_the_file_supersedes_nothing(step):
-    assert "m3 read_file(/r/tax.py) →\n def rate(region):\n     return TABLE[region]\n" in story(read(), step)
+def test_a_call_that_left_those_lines_alone_supersedes_nothing(step):
+    assert "m3 read_file(/r/tax.py) →\n def rate(region):\n    return TABLE[region]\n" in story(read(), step)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +132,6 @@ def test_a_call_that_did_not_change_the_file_supersedes_nothing(step):
             bash, ["sed -i s/rate/tariff/ /r/tax.py", "git checkout -- tax.py", "mv tax.py vat.py", "git rm -f tax.py"]
         ),
         call("delete_file", "ok", path="tax.py"),
-        call("write_file", "ok", path="/r/tax.py", content="X = 1", mode="append"),
     ],
 )
 def test_a_change_that_is_not_spelled_out_marks_the_file(step):

@@ -64,7 +64,7 @@ def test_what_it_writes_gives_the_figures_that_it_showed(run, recording, tmp_pat
 
 def test_an_existing_file_changes_only_when_asked(run, recording, short_search):
     FILE.write_text(MINE, encoding="utf-8")
-    options = ("tune", recording(rounds=14, reach=1), *SMALL)
+    options = ("tune", recording(rounds=40, reach=1), *SMALL)
     out = run(*options).out
     assert FILE.read_text(encoding="utf-8") == MINE
     for shown in ("bill per step", "misses", "(current)", "[policy]", "was not changed", "--update"):
@@ -83,7 +83,7 @@ def test_a_terminal_is_asked_first(run, recording, monkeypatch, answer, short_se
 
     FILE.write_text(MINE, encoding="utf-8")
     monkeypatch.setattr("sys.stdin", Terminal(answer + "\n"))
-    assert "Set these keys in backscroll.toml?" in run("tune", recording(rounds=14, reach=1), *SMALL).out
+    assert "Set these keys in backscroll.toml?" in run("tune", recording(rounds=40, reach=1), *SMALL).out
     assert (FILE.read_text(encoding="utf-8") == MINE) == (answer == "n")
 
 

@@ -64,9 +64,9 @@ class Story(NamedTuple):
     sources: tuple[Source, ...] = ()
     told: int = 0  # Entries up to this one have been read for it.
     rounds: int = 0
-    calls: tuple[Sequence[Any], ...] = ()  # Each tool, with how often it was called.
+    calls: tuple[tuple[str, int], ...] = ()  # Each tool, with how often it was called.
     fetched: tuple[int, ...] = ()  # Hashes of the latest calls with their results, to tell when one is fetched again.
-    names: tuple[Sequence[Any], ...] = ()  # Identifiers, each with how much it was used.
+    names: tuple[tuple[str, float], ...] = ()  # Identifiers, each with how much it was used.
 
 
 class Quote(NamedTuple):

@@ -49,8 +49,10 @@ class Change(NamedTuple):
     """What a call did to a subject, such as a file or a to-do list, as far as its arguments show."""
 
     subject: str
-    removed: frozenset[str] = frozenset()  # The lines that it took out, stripped.
     is_whole: bool = False  # It replaced all that there was.
+    old: str = ""  # Or it replaced this text with `new`. With neither, we do not know what it did.
+    new: str = ""
+    removed: frozenset[str] = frozenset()  # The lines of `old` that `new` does not have, stripped.
 
 
 @dataclass
@@ -94,7 +96,7 @@ def call_in(exchange: Exchange) -> Call:
 
 def read_plan(call: Call) -> list[Reading]:
     """A list whose items each have a status is the agent's to-do list, and replaces the one before."""
-    tasks = next((each for each in call.arguments.values() if isinstance(each, list) and each), [None])
+    tasks: list[Any] = next((each for each in call.arguments.values() if isinstance(each, list) and each), [None])
     if call.failed or not all(isinstance(each, dict) and _STATUS_KEYS & each.keys() for each in tasks):
         return []
     if not re.search("todo|plan|task", call.name, re.IGNORECASE):

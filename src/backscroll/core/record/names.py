@@ -2,7 +2,6 @@
 
 import collections
 from collections.abc import Sequence
-from typing import Any
 
 from backscroll.core.entries import Counter
 from backscroll.core.names import is_identifier, names_in
@@ -16,7 +15,7 @@ _CARRIED = 0.6  # What a name keeps of its weight from one compaction to the nex
 _MOST_NAMES = 800
 
 
-def weighed(before: Sequence[Sequence[Any]], turns: Sequence[Turn]) -> tuple[tuple[str, float], ...]:
+def weighed(before: Sequence[tuple[str, float]], turns: Sequence[Turn]) -> tuple[tuple[str, float], ...]:
     """The names that are worth most for their length, best first, each with its weight."""
     weights = collections.defaultdict[str, float](float, {name: weight * _CARRIED for name, weight in before})
     for turn in turns:

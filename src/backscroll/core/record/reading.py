@@ -25,7 +25,7 @@ _REQUEST_CHARS, _SHORT_ANSWER = 70, 60
 _PROPOSES = re.compile(r"[?？؟]|(?:^|\n)\W{0,4}(?:\d|[A-D])[.):]|\(\d\)")
 _TEXT_CALL = re.compile(r"^[ \t]*Action:.*", re.MULTILINE | re.DOTALL)
 _LAST_TAG = re.compile(r"</(\w+)>\s*\Z")
-_FORM_CHARS = 12
+_FORM_CHARS, _COMPARED = 12, 20
 FRESH_ROUNDS = 10
 _COSTLY = 400  # A model may well fetch a shorter result again only to see whether it has changed.
 
@@ -130,27 +130,32 @@ def _without_call(text: str) -> str:
     return _TEXT_CALL.sub("", text).strip().removeprefix("Thought:")
 
 
-def with_values(sources: Sequence[Source], first_new: int) -> list[Source]:
+def with_values(sources: Sequence[Source], first_new: int, request: str) -> list[Source]:
     """Find the values in which alike rounds differ, in the sources from `first_new` on.
 
-    Such a passage opens in the same way in several results of one tool, once in each, and goes on differently.
+    Such a passage opens in the same way in several results of one tool, once in each. It goes on differently, or it is
+    the only one in its result to have some word of the user's latest `request`.
     """
     versions: dict[tuple[str, str], list[set[bytes]]] = collections.defaultdict(list)
-    places = []
+    places, wanted = [], set(words_of(request))
     for index, source in enumerate(sources):
-        results = [each for each in source.candidates if each.kind in ("found", "output", "value")]
+        if not (results := [each for each in source.candidates if each.kind in ("found", "output", "value")]):
+            continue
         forms = [each.text[: 3 * _FORM_CHARS].translate(NO_DIGITS).strip()[:_FORM_CHARS] for each in results]
         times, asked = collections.Counter(forms), set(words_of(source.candidates[0].text))
+        uses = collections.Counter(words_of(" ".join([each.text for each in results])) if index >= first_new else ())
+        telling = {word for word in wanted if uses[word] == 1}
         for each, form in zip(results, forms, strict=True):
             if times[form] == 1:
                 # A menu differs from page to page only by the address that the call already gives.
-                (texts := versions[source.tool, form]).append(set(words_of(each.text)) - asked)
-                if index >= first_new:
-                    places.append((index, each, texts[-1], texts))
+                words = set(words_of(each.text)) - asked
+                (alike := versions[source.tool, form]).append(words)
+                places += [(index, each.at, words, alike, bool(words & telling))] * (index >= first_new)
     values = collections.defaultdict(set)
-    for index, each, words, texts in places:
-        if len(texts) >= ALIKE and texts[-20:].count(words) <= len(texts[-20:]) / 2:
-            values[index].add(each.at)
+    for index, at, words, alike, is_wanted in places:
+        latest = alike[-_COMPARED:]
+        if len(alike) >= ALIKE - is_wanted and (is_wanted or latest.count(words) <= len(latest) / 2):
+            values[index].add(at)
     return [with_kind(source, "value", values[at]) if at in values else source for at, source in enumerate(sources)]
 
 

@@ -27,6 +27,7 @@ _SCORED, _LEAST_SCORED, _VISIBLE_CHARS = 1.6, 90_000, 30_000
 _CHARS_PER_TOKEN = 4
 _NAMES_SHARE, _NAMES_OF_BUDGET = 0.12, 0.04
 _LEAST_TOKENS = 100
+_REQUEST_CHARS = 500  # A longer request has so many words that they single nothing out.
 _MOST_FETCHED, _MOST_TOOLS = 300, 100
 
 
@@ -44,7 +45,11 @@ def tell(draft: Draft, older: OlderHistory, leaving: Sequence[Entry], beside: st
     left = [turn for turn in turns if not turn.stays]
     calls = collections.Counter(dict(before.calls)) + collections.Counter(name for turn in left for name in turn.tools)
 
-    said = [limits.system, *(quote.text for quote in older.said.quotes), *(own_words(turn.entry) for turn in turns)]
+    said = [
+        limits.system,
+        *(quote.text for quote in older.said.quotes),
+        *filter(None, (own_words(turn.entry) for turn in turns)),
+    ]
     sources, needed = _sources(before, turns, said, calls)
     visible = beside + _in_view(draft)[-_VISIBLE_CHARS:]
     usual = min(thresholds.low_level(draft) - draft.fixed, thresholds.MOST_STORY) * limits.policy.record_share
@@ -93,7 +98,7 @@ def _sources(
     needed = [at for at in range(first_new, len(sources)) if sources[at].ref in again]
     sources = keeping.with_needed(keeping.with_guides(sources, first_new, said, calls), needed)
     changes = [(turn.entry.number, *change) for turn in turns for change in turn.changes]
-    return list(superseded(with_values(sources, first_new), changes)), needed
+    return list(superseded(with_values(sources, first_new, said[-1][:_REQUEST_CHARS]), changes)), needed
 
 
 def _in_view(draft: Draft) -> str:

@@ -1,6 +1,7 @@
 """One rule keeps the story true: a later step on the same subject supersedes an earlier one.
 
-What the later step is known to have replaced leaves. What remains is marked with the later step's reference.
+What the later step is known to have replaced is replaced, or leaves. The earlier step is marked with the later one's
+reference, unless it is known to be untouched.
 """
 
 import collections
@@ -12,6 +13,8 @@ from backscroll.core.view import Candidate, Source
 
 # An edit may replace part of a line. A shorter part than this could stand in any line.
 _SHORTEST_PART = 8
+_LONGEST_IN_PLACE = 400  # Longer new text is told only by the step that wrote it.
+IN_PLACE = 1
 
 
 def _last_name(subject: str) -> str:
@@ -32,24 +35,36 @@ def superseded(sources: Iterable[Source], changes: Sequence[tuple[int, str, Chan
     for each in changes:
         by_name[_last_name(each[2].subject)].append(each)
     for source in sources:
-        near = by_name.get(_last_name(source.subject), ())
-        later = {
-            ref: each for number, ref, each in near if number > source.number and is_same(each.subject, source.subject)
-        }
-        if not later:
-            yield source
-            continue
-        kept = source.candidates[:1] if any(each.is_whole for each in later.values()) else source.candidates
-        if removed := frozenset[str]().union(*(each.removed for each in later.values())):
-            kept = tuple(_without(each, removed) for each in kept)
-        yield source._replace(candidates=kept, newer=[*later][-1])
+        for number, ref, change in by_name.get(_last_name(source.subject), ()):
+            if number > source.number and is_same(change.subject, source.subject):
+                source = _after(source, ref, change)
+        yield source
 
 
-def _without(candidate: Candidate, removed: frozenset[str]) -> Candidate:
-    if not candidate.at or candidate.kind in ("label", "replaced"):
+def _after(source: Source, ref: str, change: Change) -> Source:
+    if change.is_whole:
+        return source._replace(candidates=source.candidates[:1], newer=ref)
+    if not (change.old or change.new):
+        return source._replace(newer=ref)
+    text = "".join([each.text for each in source.candidates[1:]])
+    if not (gone := [line for line in change.removed if line in text]):
+        return source
+    return source._replace(candidates=tuple(_edited(each, change, gone) for each in source.candidates), newer=ref)
+
+
+def _edited(candidate: Candidate, change: Change, gone: Sequence[str]) -> Candidate:
+    if not candidate.at or candidate.kind in ("label", "replaced") or not any(each in candidate.text for each in gone):
         return candidate
-    if not (gone := [each for each in removed if each in candidate.text]):
+    # A change that is still in the request comes up again at the next compaction.
+    if change.new.strip() and change.new in candidate.text and change.old in change.new:
         return candidate
+    if (
+        IN_PLACE
+        and len(change.old) >= _SHORTEST_PART
+        and len(change.new) <= _LONGEST_IN_PLACE
+        and change.old in candidate.text
+    ):
+        return candidate._replace(text=candidate.text.replace(change.old, change.new))
     lines = [
         "…" if any(each == line.strip() or (len(each) >= _SHORTEST_PART and each in line) for each in gone) else line
         for line in candidate.text.split("\n")

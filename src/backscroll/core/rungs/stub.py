@@ -10,10 +10,6 @@ from backscroll.core.rungs import STUB
 from backscroll.core.rungs.media import evict_media
 from backscroll.core.thresholds import over_count, tail_start
 
-# A few stubs are worth giving up most of the story's room for. Many stubs teach a model to write them itself,
-# so then it is better that their rounds fold.
-_FEW_STUBS = 12
-_LEFT_TO_STORY = 0.25
 # Rounds that take no more than this share of the room are not worth folding, whatever the record's shares are.
 _LEAST_FOR_ROUNDS = 0.17
 
@@ -39,13 +35,14 @@ def stub(so_far: Compaction, goal: Goal) -> Compaction:
 
 
 def _is_enough(stubbed: Draft, goal: Goal) -> bool:
-    """Whether all the rounds and the record fit under the low mark, and nothing else calls for a fold."""
+    """Whether all the rounds and the record fit under the low mark, and nothing else calls for a fold.
+
+    By default that is seldom so. Stubs teach a model to write them itself, and the story says more in their room.
+    """
     if not goal.is_routine or over_count(stubbed) or stubbed.too_bulky:
         return False
     room = goal.room(stubbed)
-    for_record = room * stubbed.limits.policy.record_share + goal.shares(room).summaries
-    if not goal.older.first and len(stubbed.view.edits) <= _FEW_STUBS:
-        for_record *= _LEFT_TO_STORY  # Until a round has left, the story has only the stubs to speak for.
+    for_record = room * stubbed.limits.policy.record_share + goal.shares(room).summaries * bool(goal.older.first)
     return sum(stubbed.weights) <= max(room - for_record, room * _LEAST_FOR_ROUNDS)
 
 

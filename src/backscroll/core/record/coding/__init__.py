@@ -88,13 +88,13 @@ def _edited(name: str, edit: Edit, output: str) -> Reading:
     gone = [line for line in dict.fromkeys(map(str.strip, edit.old.split("\n"))) if line not in kept and len(line) > 3]
     # A tool's answer mostly repeats the path, and then says nothing that the call does not.
     answer = "" if edit.path.rpartition("/")[2] in output else one_line(output, 60)
-    reading = told(Call(name, {"path": edit.path}, answer or "…", False), "edit", edit.path)
+    reading = told(Call(name, {"path": edit.header or edit.path}, answer or "…", False), "edit", edit.path)
     reading.candidates[0] = reading.candidates[0]._replace(text=reading.candidates[0].text.removesuffix(" → …"))
     label = " with the text:" if edit.is_whole else " with the new lines:"
     _add_text(reading, "written", edit.path, bounded(edit.new), label)
     if 0 < len(gone) <= _FEW_LINES:  # A few new words mean little without those that they replaced.
         reading.add("replaced", [Passage(f"\n(in place of: {one_line(' … '.join(gone), 240)})")])
-    reading.changes = [Change(edit.path, frozenset(gone), edit.is_whole)]
+    reading.changes = [Change(edit.path, edit.is_whole, edit.old, edit.new, frozenset(gone))]
     return reading
 
 

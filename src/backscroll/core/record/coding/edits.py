@@ -29,6 +29,7 @@ class Edit(NamedTuple):
     old: str
     new: str
     is_whole: bool = False  # `new` is all that the file now holds.
+    header: str = ""  # The line of a patch that names the file. It shows the model how it made its edits.
 
 
 def path_in(arguments: dict[str, Any]) -> str:
@@ -64,8 +65,8 @@ def _of_patch(text: str) -> Iterator[Edit]:
     for verb, path, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
         rows = [" …" if row.startswith("@@") else row or " " for row in _PATCH_END.split(body)[0].split("\n")]
         old, new = ("\n".join(row[1:] for row in rows if row[0] in marks) for marks in (" -", " +"))
-        new = "(the patch deletes this file)" if verb == "Delete" else new.removeprefix("…\n")
-        yield Edit(path.strip(), old, new, verb in ("Add", "Delete"))
+        new = new.removeprefix("…\n")
+        yield Edit(path.strip(), old, new, verb in ("Add", "Delete"), f"*** {verb} File: {path}" if verb else "")
 
 
 def _of_here_documents(command: str) -> Iterator[Edit]:
