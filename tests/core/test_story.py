@@ -89,7 +89,7 @@ def test_alike_rounds_keep_a_row_each_with_the_values_in_which_they_differ():
     start, end = f"select {', '.join(WORDS[:30])} from sales where", f"group by {', '.join(WORDS[50:70])}"
     answer = '{{"status": "done", "currency": "EUR", "total": {}}}'
     told = story(*(call("sql", answer.format(n * 101), query=f"{start} shop = 's{n}' {end}") for n in range(30)))
-    assert all(f"sql(select … shop = 's{n}' …) → … total {n * 101}\n" in told for n in range(3, 30))
+    assert all(f" … shop = 's{n}' …) → … total {n * 101}\n" in told for n in range(3, 30))
 
 
 def test_alike_pages_keep_their_facts_and_not_their_menus():

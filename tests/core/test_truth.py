@@ -109,7 +109,6 @@ def test_lines_that_an_edit_replaced_leave_and_the_others_stay(kind):
 @pytest.mark.parametrize(
     "step",
     [
-        call("edit", "oldString not found in content", **EDIT),
         call("edit", "<tool_use_error>It is locked.</tool_use_error>", **EDIT),
         call("edit", "[Request interrupted by user for tool use]", **EDIT),
         call("edit", '{"success": false}', **EDIT),
@@ -132,10 +131,20 @@ def test_a_call_that_left_those_lines_alone_supersedes_nothing(step):
             bash, ["sed -i s/rate/tariff/ /r/tax.py", "git checkout -- tax.py", "mv tax.py vat.py", "git rm -f tax.py"]
         ),
         call("delete_file", "ok", path="tax.py"),
+        call("edit", "oldString not found in content", **EDIT),
     ],
 )
 def test_a_change_that_is_not_spelled_out_marks_the_file(step):
     assert re.search(r"m3 \[see m[45]\] read_file\(/r/tax.py\) →\n def rate", story(read(), step))
+
+
+def test_a_deletion_is_told_by_what_it_took_out():
+    told = story(call("edit", "ok", path="tax.py", old_text=CODE, new_text="def total(lines):"))
+    assert "edit(tax.py) → ok\n (took out: def rate(region): … return TABLE[region] … return sum(lines))\n" in told
+
+
+def test_json_that_its_tool_cut_short_does_not_pass_for_whole():
+    assert "list_tasks(open) → tasks [{id 1}] …\n" in story(call("list_tasks", '{"tasks": [{"id": 1}, ', state="open"))
 
 
 def test_a_long_run_is_told_by_its_errors_and_its_count_and_without_colour_or_reminders():

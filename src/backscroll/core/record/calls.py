@@ -16,7 +16,7 @@ from backscroll.core.view import Candidate
 _ROW_CHARS, _LONGEST_ROW = 240, 1_000
 # What this many calls in a row had in common is left out of the next, unless it is as short as this.
 ALIKE, _PLAIN_CHARS = 3, 100
-_ARGUMENT_CHARS, _ARGUMENTS_CHARS = 200, 300
+_ARGUMENT_CHARS, _ARGUMENTS_CHARS, _START_CHARS = 200, 300, 50
 _MOST_ERRORS, _LONGEST_RECEIPT = 4, 2_000
 # More than this of one text is not read, which bounds the time that a compaction takes.
 MOST_CHARS = 40_000
@@ -115,9 +115,9 @@ def read_any(call: Call) -> list[Reading]:
     return [told(call, "lookup" if call.looks else "action")]
 
 
-def told(call: Call, kind: str, subject: str = "", *, written: str = "argument") -> Reading:
-    """A head with the short arguments and any short result, and then the passages of whatever is longer."""
-    short, long, room = [], {}, _ARGUMENTS_CHARS
+def split_arguments(call: Call) -> tuple[str, dict[str, str]]:
+    """The call on one line, and the arguments that are too long for that. The line has the start of the first."""
+    short, long, room = list[str](), dict[str, str](), _ARGUMENTS_CHARS
     for key, value in call.arguments.items():
         text = value if isinstance(value, str) else flat(value)
         text = _differing(text, [each.arguments.get(key) for each in call.earlier])
@@ -125,13 +125,20 @@ def told(call: Call, kind: str, subject: str = "", *, written: str = "argument")
             short.append(text if len(call.arguments) == 1 and not text.isdigit() else f"{key}={text}")
             room -= len(short[-1])
         else:
+            short += [f"{one_line(text, _START_CHARS).rstrip('…')}…"] * (not long)
             long[key] = value if isinstance(value, str) else jsonio.to_text(value)
+    return f"{call.name}({', '.join(short)})", long
+
+
+def told(call: Call, kind: str) -> Reading:
+    """A head with the short arguments and any short result, and then the passages of whatever is longer."""
+    line, long = split_arguments(call)
     output = "no result" if call.output is None else call.output.strip() or "no output"
     row = _row(output, call)
-    head = f"{call.name}({', '.join([*short, *['…'] * bool(long)])})" + f" → {row}" * bool(row)
-    reading = Reading([Candidate(0, "failure" if call.failed else kind, head)], subject, call.failed)
+    head = line + f" → {row}" * bool(row)
+    reading = Reading([Candidate(0, "failure" if call.failed else kind, head)], failed=call.failed)
     for key, text in long.items():
-        reading.add(written, passages_of(bounded(text), OUTPUT), f"\n{one_line(key, 40)}:")
+        reading.add("argument", passages_of(bounded(text), OUTPUT), f"\n{one_line(key, 40)}:")
     if not row:
         start = len(reading.candidates) + 1
         reading.add(
@@ -142,6 +149,8 @@ def told(call: Call, kind: str, subject: str = "", *, written: str = "argument")
         if kind != "lookup" or call.failed:  # What a search finds may well speak of errors.
             for at in error_lines([each.text.replace("\n", " ") for each in reading.candidates[start:]])[:_MOST_ERRORS]:
                 reading.candidates[start + at] = reading.candidates[start + at]._replace(kind="verdict")
+    if output[0] in "{[" and output[-1] not in "}]" and parsed(output):  # Its first item must not pass for all.
+        reading.add("label", [Passage(" …")])
     return reading
 
 
@@ -160,7 +169,7 @@ def _differing(text: str, earlier: Sequence[Any]) -> str:
     new = [at for at, word in enumerate(words) if word not in usual]
     if not 0 < len(new) <= len(words) / 4:
         return text
-    kept = {0, *(at + step for at in new for step in (-2, -1, 0))}
+    kept = {0, 1, 2, *(at + step for at in new for step in (-2, -1, 0))}
     return " ".join(word if at in kept else "…" for at, word in enumerate(words) if at in kept or at - 1 in kept)
 
 

@@ -57,7 +57,7 @@ def _edited(candidate: Candidate, change: Change, gone: Sequence[str]) -> Candid
     # A change that is still in the request comes up again at the next compaction.
     if change.new.strip() and change.new in candidate.text and change.old in change.new:
         return candidate
-    if len(change.old) >= _SHORTEST_PART and len(change.new) <= _LONGEST_change.old in candidate.text:
+    if len(change.old) >= _SHORTEST_PART and len(change.new) <= _LONGEST_IN_PLACE and change.old in candidate.text:
         return candidate._replace(text=candidate.text.replace(change.old, change.new))
     lines = [
         "…" if any(each == line.strip() or (len(each) >= _SHORTEST_PART and each in line) for each in gone) else line

@@ -29,7 +29,7 @@ class Edit(NamedTuple):
     old: str
     new: str
     is_whole: bool = False  # `new` is all that the file now holds.
-    header: str = ""  # The line of a patch that names the file. It shows the model how it made its edits.
+    header: str = ""  # How a patch or a command names the file. It shows the model how it made its edits.
 
 
 def path_in(arguments: dict[str, Any]) -> str:
@@ -72,4 +72,5 @@ def _of_patch(text: str) -> Iterator[Edit]:
 def _of_here_documents(command: str) -> Iterator[Edit]:
     for found in _HERE_DOCUMENT.finditer(command) if "<<" in command else ():
         if target := _TARGET.search(found[1]):
-            yield Edit(target[2] or target[3] or target[4], "", found[3], target[1] == ">")
+            path = target[2] or target[3] or target[4]
+            yield Edit(path, "", found[3], target[1] == ">", f"cat {target[1]} {path}")
