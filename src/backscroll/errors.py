@@ -23,3 +23,7 @@ class StoreError(BackscrollError):
 
 class NotFoundError(BackscrollError, LookupError):
     """No conversation, step or reference has that name."""
+
+
+class NoAnswerError(BackscrollError):
+    """The model looked things up, and then gave no answer however it was asked."""

@@ -201,6 +201,9 @@ class _Step:
         draft, situation, summaries = start.draft, start.situation, self._session.summaries
         branch = Branch(self._log, start.arrival.tip)
         while isinstance(answer := decide(draft, situation), NeedsOlderHistory):
+            # Something must leave, so our tools join now and the compaction is made only once.
+            if not answer.so_far.draft.fits() and self._lets_tools_join():
+                return None
             self._log.flush()  # A compaction can fail, wait or call listeners, and must lose nothing meanwhile.
             self._announce("count", [events.status(draft)])
             self._announce("offload", events.offload_status(answer.so_far))
@@ -209,8 +212,7 @@ class _Step:
             situation = replace(
                 situation, older=older, summarised=branch.summarised if waits and self._may_wait else None
             )
-        if self._tools and self._tools.is_waiting and (answer.draft.has_left or situation.inherits):
-            self._tools.is_waiting = False
+        if (answer.draft.has_left or situation.inherits) and self._lets_tools_join():
             return None
         if isinstance(answer, NeedsSummary):
             self._may_wait = False
@@ -222,6 +224,13 @@ class _Step:
         if not (self._retry or self._hints.aside):
             answer = answer._replace(draft=self._session.memory.with_recalled(answer.draft, situation.last_sent))
         return answer if self._wrote_files(start, answer, branch) else None
+
+    def _lets_tools_join(self) -> bool:
+        """Whether our tools were waiting. If so, the step must start again with them."""
+        if self._tools and self._tools.is_waiting:
+            self._tools.is_waiting = False
+            return True
+        return False
 
     def _wrote_files(self, start: _Start, decision: Decision, branch: Branch) -> bool:
         """Whatever a request points at is written before the step is."""
