@@ -261,7 +261,9 @@ def test_a_hook_can_save_what_leaves_and_a_broken_hook_harms_nothing(open_chat):
 def test_only_a_clients_last_summary_is_kept_and_not_as_the_users_words(open_chat):
     agent = Agent(open_chat(), task="Never use floats for money.").work(2)
     for number in range(3):
-        agent.items = [h.user(f"This session is being continued from a previous conversation. Part {number}.")]
+        agent.items = [
+            h.user(f"This session is being continued from a previous conversation. Part {number}: file_1.py")
+        ]
         agent.items.append(h.user("<environment_context>/repo</environment_context>") | {"name": f"id{number}"})
         agent.work(20)
         assert agent.provider.sizes[-20] < 4_000

@@ -8,6 +8,8 @@ from kit.histories import Agent
 
 STOCK = "Is there anything else that I can help you with today? I am always happy to assist."
 LAST = "Please move the delivery of the blue kettle to Thursday, and leave it with my neighbour."
+MARK = "This session is being continued from a previous conversation."
+FORM = "The following message was sent through the contact form on our web site:"
 SUMMARY = "The user is refactoring the billing module, and three files have been read so far."
 
 
@@ -22,16 +24,39 @@ def said(*texts):
         (lambda old: [old[0], *old[3:]], True),
         (lambda old: said(f"Earlier things happened. The last request was: {LAST}"), True),
         (lambda old: said(f"What happened before:\n{SUMMARY}"), True),
-        (lambda old: said("This session is being continued from a previous conversation."), True),
+        (lambda old: said(f"{MARK} We read src/file_1.py and src/file_2.py."), True),
+        (lambda old: [h.user("Summary."), *old[5:7]], True),
+        (lambda old: [h.user("We read src/file_1.py."), h.user(LAST)], True),
+        (lambda old: said(f"{MARK} We read src/file_1.py, shop_cart.py and order_total.py."), False),
+        (lambda old: said(LAST), False),
+        (lambda old: [h.user("Customer C10442."), h.user(LAST)], False),
+        (lambda old: said(f"{FORM}\nI am Bob."), False),
+        (lambda old: [h.user("I am Bob."), *h.round_("chat", 9), *old[3:5]], False),
         (lambda old: said("I am Bob.", "Hello.", "Give me a summary of the conversation so far."), False),
         (lambda old: said("Summary of the work so far."), False),
         (lambda old: said("I am Bob.", STOCK, "Thanks."), False),
     ],
-    ids=["round", "opening and tail", "quotation", "answer", "program", "stranger", "wording", "stock answer"],
+    ids=[
+        "round",
+        "opening and tail",
+        "quotation",
+        "answer",
+        "program",
+        "last turns",
+        "last message",
+        "another's summary",
+        "canned",
+        "canned with context",
+        "template",
+        "same counted call",
+        "stranger",
+        "wording",
+        "stock answer",
+    ],
 )
 def test_a_new_history_inherits_only_on_evidence_of_a_compaction(open_chat, events, new, inherits):
     agent = Agent(open_chat(), task="My PIN is 4417.").work(2).hear(LAST, after=STOCK)
-    agent.hear("Sum it up.").hear("Thanks.", after=SUMMARY).send()
+    agent.hear(f"{FORM}\nSum it up.").hear("Thanks.", after=SUMMARY).send()
     agent.chat.state["card"] = "5500"
     agent.items = new(agent.items)
     agent.send()
