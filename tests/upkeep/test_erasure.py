@@ -10,12 +10,13 @@ from backscroll import Conversation, InvalidRequestError, NotFoundError, Policy,
 from backscroll.engine import Engine, Hints, finish_summaries
 from backscroll.log.stand_ins import without_anything
 from backscroll.store import rewriting
+from backscroll.store.schema import MIGRATIONS
 from backscroll.wire import WIRES
 from kit import histories as h
 from kit import other_formats, rules
 from kit.histories import Agent
 from kit.server import Server
-from kit.stores import cli, everything_in, names, query
+from kit.stores import cli, everything_in, names, opened, query
 
 SECRET = "4471-ZEBRA"
 TOLD = f"My locker code is {SECRET}."
@@ -176,6 +177,68 @@ def test_a_conversation_that_split_off_loses_the_message_too(store):
     assert len(names(store)) == 2
     forget(store, f"{chat.id}:m3")
     assert_gone(store)
+
+
+def test_an_opening_that_changes_at_every_step_is_forgotten_in_each_form(store, open_chat):
+    chat, work = open_chat(), []
+    for step in range(7):
+        if step == 5:
+            forget(store, "test:m1")
+        sent = chat.prepare(h.request("chat", [h.user(f"It is 10:0{step}. {TOLD}"), *work]))
+        work += h.round_("chat", step, "fine")
+    assert [item["content"] for item in sent["messages"][1:4]] == ["[erased]", None, "fine"]
+    assert_gone(store)
+
+
+def test_what_a_forgotten_call_put_beside_the_history_goes_too(store, open_chat):
+    agent = Agent(open_chat(window=6_000), window=6_000).work(5)
+    for name, arguments in (("pin_note", {"note": TOLD}), ("compact_conversation", {"focus": TOLD})):
+        agent.work(1, "Done.", arguments, name).chat.run_tool(name, arguments)
+    agent.chat.run_tool("pin_note", {"note": "Use tabs."})
+    agent.send()
+    assert query(store, "SELECT 1 FROM backscroll_records WHERE CAST(body AS TEXT) LIKE ?", f"%{SECRET}%")
+    cli("rm", *refs_of(store), "--store", store)
+    agent.send()
+    assert (SECRET in agent.text, "Use tabs." in agent.text) == (False, True)
+    assert_gone(store)
+
+
+def test_a_conversation_that_was_imported_under_another_id_can_forget(store, tmp_path):
+    say(store, "first", TOLD)
+    use_tool(store, "first", "memory_keep", topic="locker", quote=TOLD)
+    say(store, "first", "Thanks.")
+    cli("export", "first", "--store", store, "-o", "ann.json")
+    cli("import", "ann.json", "--as", "moved", "--store", copy := str(tmp_path / "copy.db"))
+    forget(copy, "moved:m1")
+    assert_gone(copy)
+
+
+def test_gc_erases_the_copies_of_what_an_earlier_release_deleted(any_store):
+    say(any_store, "first", TOLD)
+    say(any_store, "stays", "My bicycle is a Brompton.")
+    say(any_store, "recalls", "What is my locker code?")
+    say(any_store, "reads", "Hello.")
+    for ref in ("first:m1-m2", "stays:m1"):
+        use_tool(any_store, "reads", "history_read", ref=ref)
+    use_tool(any_store, "reads", "history_search", query="ZEBRA", scope="owner")
+    with opened(any_store) as store:
+        store.delete("first", store.get("first").secret, None, lambda _: None)
+    query(any_store, next(each for each in MIGRATIONS[2] if each.startswith("INSERT INTO backscroll_deleted")))
+    assert SECRET in everything_in(any_store)
+    cli("gc", "--store", any_store)
+    assert_gone(any_store)
+    assert "Brompton" in say(any_store, "reads", "Go on.")
+    assert query(any_store, "SELECT * FROM backscroll_deleted") == []
+
+
+def test_an_owners_pin_is_redacted_as_the_settings_say(store):
+    Path("secrets.toml").write_text('redact = "secrets"')
+    pin = "Deploy with ghp_" + "aB3dE5gH7j" * 4
+    with Store(store, settings="secrets.toml") as redacting:
+        redacting.pin(pin, owner="ann")
+        assert redacting.pins(owner="ann") == ["Deploy with [credential withheld]"]
+        redacting.unpin(pin, owner="ann")
+        assert redacting.pins(owner="ann") == []
 
 
 def test_a_summary_that_was_being_written_is_not_stored(store, open_chat):

@@ -1,5 +1,6 @@
 """The public view of a whole store."""
 
+import functools
 import os
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
@@ -9,6 +10,7 @@ from backscroll.engine.state.pins import check_pin
 from backscroll.engine.threads import on_a_thread
 from backscroll.errors import InvalidRequestError, StoreError
 from backscroll.log.names import check_id, check_owner
+from backscroll.log.redaction import redact_value
 from backscroll.search import dates
 from backscroll.search.scope import Scope
 from backscroll.search.search import Query, search
@@ -63,7 +65,7 @@ class Store:
     ) -> None:
         config = configure(Options(store=store, embedder=embedder, settings=settings))
         self._store, self._embedder = open_store(config.settings.store), config.embedder
-        self._timezone = config.timezone
+        self._timezone, self._redact = config.timezone, config.redact
 
     def conversations(self, *, owner: str = _ANY) -> list[StoredConversation]:
         """One owner's conversations, or everyone's. The most recently written comes first."""
@@ -96,6 +98,7 @@ class Store:
         """Keep a text in all of an owner's conversations. The result is what `unpin` takes."""
         pins = self.pins(owner=owner)
         check_pin(text)
+        text = redact_value(text, self._redact)
         if (size := sum(map(len, {*pins, text}))) > _MOST_PINNED_CHARS:
             raise InvalidRequestError(f"an owner's pins may have {_MOST_PINNED_CHARS:,} characters, not {size:,}")
         self._store.transact(lambda sql: owner_pins.add(sql, owner, text))
@@ -104,7 +107,8 @@ class Store:
     def unpin(self, pin: str, *, owner: str) -> None:
         """Stop sending one of an owner's pins."""
         check_owner(owner)
-        self._store.transact(lambda sql: owner_pins.remove(sql, owner, pin))
+        for text in {pin, redact_value(pin, self._redact)}:
+            self._store.transact(functools.partial(owner_pins.remove, owner=owner, text=text))
 
     def pins(self, *, owner: str) -> list[str]:
         """An owner's pins, the oldest first."""

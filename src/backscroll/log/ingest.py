@@ -48,6 +48,7 @@ class Reading(NamedTuple):
     policy: Policy
     count: Counter
     redact: Redact | None
+    forgotten: frozenset[str] = frozenset()  # The `Log.forgotten` of the conversations that this history came through.
 
 
 @dataclass
@@ -130,7 +131,8 @@ def _new_entries(
     headers: list[Header] = []
     for index in range(match.index, len(request.items)):
         item, digest = match.read(index)
-        entry, header = _unless_forgotten(_entry(item, arrival, index, log, reading), digest, log, request.wire)
+        entry = _entry(item, arrival, index, log, reading)
+        entry, header = _unless_forgotten(entry, digest, log, request.wire, reading.forgotten)
         blobs = items.pack(entry, digest, request.wire)
         entry.size, entry.unusual = sum(map(len, blobs.values())), jsonio.is_unusual(blobs[digest])
         entry.number = len(tree) + len(digests) + 1
@@ -168,12 +170,14 @@ def _entry(item: jsonio.Json, arrival: Arrival, index: int, log: Log, reading: R
     return items.as_observation(entry) if observes else entry
 
 
-def _unless_forgotten(entry: Entry, digest: bytes, log: Log, wire: Wire) -> tuple[Entry, Header]:
+def _unless_forgotten(
+    entry: Entry, digest: bytes, log: Log, wire: Wire, elsewhere: frozenset[str]
+) -> tuple[Entry, Header]:
     """The entry to store and the start of its header. Erased text that comes again, in any spelling, stays erased."""
     erased, gist = log.tree.erased, ""
     if same := next((number for number in erased if log.tree.digest(number) == digest), 0):
         entry, gist = next(log.entries([same], media=True)), erased[same][1]
-    elif erased and (said := gist_of(entry)) and any(said == each for _, each in erased.values()):
+    elif (forgotten := log.forgotten | elsewhere) and not forgotten.isdisjoint((digest.hex(), said := gist_of(entry))):
         entry, gist = items.unpack([without_anything(entry, wire)], {}, wire.name, entry.role), said
         entry.erased = True
     left = wire.identity(entry.item).hex() if entry.erased else ""

@@ -223,6 +223,12 @@ class Log(snapshot.Outline):
         """The format of the newest entry."""
         return self.tree.wire(-1) or None
 
+    @property
+    def forgotten(self) -> frozenset[str]:
+        """The hashes by which an erased message is known when it comes again."""
+        marks = ((self.tree.digest(number).hex(), gist) for number, (_, gist) in self.tree.erased.items())
+        return frozenset(mark for pair in marks for mark in pair if mark)
+
     def remember_step(self, step: Step, view: View) -> None:
         """Keep what was just written, since the next step will ask for it."""
         self._remember(step.seq, step)

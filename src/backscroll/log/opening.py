@@ -5,11 +5,15 @@ the *opening* (the user's messages before the model's first turn) is treated as 
 each step and always sent whole, and the history starts after it.
 """
 
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from backscroll.jsonio import Json
 from backscroll.log.log import Log
 from backscroll.log.matching import Match
-from backscroll.log.tree import ROOT
+from backscroll.log.stand_ins import ERASED, gist_of
+from backscroll.log.tree import ROOT, Tree
+from backscroll.wire.base import Wire
 from backscroll.wire.request import Request
 
 # An opening that stands apart can never be shortened, so only a small one may.
@@ -32,7 +36,29 @@ def with_changing_opening_apart(request: Request, log: Log) -> Request:
         continues = (identify(end), identify(last)) == (tree.digest(path[size]), tree.digest(path[-1]))
         if opens_alike or not continues or tree.last_steps[tree.parents[log.head]] > tree.last_steps[path[size]]:
             return request
-    return replace(request, leading=[*request.leading, *map(request.item, range(first, end))])
+    leading = without_erased([*request.leading, *map(request.item, range(first, end))], tree.erased, tree, request.wire)
+    return replace(request, leading=leading, items=[*leading, *request.items[end:]] if tree.erased else request.items)
+
+
+def without_erased(leading: Sequence[Json], erased: Iterable[int], tree: Tree, wire: Wire) -> list[Json]:
+    """A request's leading messages, without those of its opening that stand where an erased entry stood in one."""
+    first = sum(item.get("role") in wire.leading_roles for item in leading)
+    places = {first + tree.depths[n] - 1 for n in erased if tree.role(n) == "user" and not tree.has_model_turn(n)}
+    return [wire.message(ERASED) if at in places else item for at, item in enumerate(leading)]
+
+
+def variants_of(numbers: Collection[int], log: Log) -> set[int]:
+    """The entries that stood in the place of any of these, in the steps before the opening was set apart."""
+    tree = log.tree
+    early = [n for n in range(1, len(tree) + 1) if tree.depths[n] <= _MOST_ITEMS + 1]
+    early = [n for n in early if not tree.has_model_turn(tree.parents[n])]
+    turns = {each.number: gist_of(each) for each in log.entries([n for n in early if tree.role(n) == "model"])}
+    if not (apart := {gist for number, gist in turns.items() if not tree.parents[number]}):
+        return set()
+    of_other_work = {tree.parents[number] for number, gist in turns.items() if gist not in apart}
+    openings = {number for number in early if tree.role(number) == "user"} - of_other_work
+    depths = {tree.depths[number] for number in openings.intersection(numbers)}
+    return {number for number in openings if tree.depths[number] in depths}
 
 
 def _end_of_opening(request: Request) -> int:

@@ -15,6 +15,8 @@ from backscroll.wire.patching import altered
 from backscroll.wire.render import RENDERING
 
 ERASED = "[erased]"
+# How the answer of one of our tools starts. An MCP client may have wrapped it.
+OUR_ANSWER = re.compile(r".{0,200}?\[(?:history|memory) ", re.DOTALL)
 # The keys of the strings that pair a call with its result, or without which a provider would refuse the item.
 _STRUCTURE = re.compile(r"(?:^|_)(?:role|type|id|name|status|signature)$|(?:Id|Signature)$")
 # The answer to a computer call must hold an image.

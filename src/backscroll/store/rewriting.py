@@ -12,6 +12,8 @@ _PUT_BLOB = (
     "INSERT INTO backscroll_blobs AS b VALUES (?, ?, ?, ?) ON CONFLICT (conversation, digest)"
     " DO UPDATE SET data = excluded.data, seq = CASE WHEN b.seq < excluded.seq THEN b.seq ELSE excluded.seq END"
 )
+# Stands for the conversations that were deleted before format 3, which kept no list of them.
+UNNAMED = ""
 
 
 class Deleted(NamedTuple):

@@ -99,6 +99,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             owner TEXT,
             parent TEXT,
             created DOUBLE PRECISION NOT NULL)""",
+        "INSERT INTO backscroll_deleted (name, created) SELECT '', 0 FROM backscroll_conversations LIMIT 1",
         # Words are told apart in a new way, so the index starts empty. Searches fill it again.
         "{empty_word_index}",
         "DELETE FROM backscroll_entries",

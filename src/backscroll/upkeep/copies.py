@@ -14,20 +14,22 @@ from typing import Any
 from backscroll import jsonio
 from backscroll.core.entries import Entry
 from backscroll.core.rounds import Exchange, rounds_of
+from backscroll.core.text import readable
 from backscroll.core.tools.ours import resembles_ours
 from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS, QUERY
 from backscroll.jsonio import Json
-from backscroll.log import items
+from backscroll.log import items, opening
 from backscroll.log.log import Log
-from backscroll.log.records import encode_header, header_of, summary_note_of
-from backscroll.log.stand_ins import ERASED, gist_of, without_anything, without_parts
+from backscroll.log.records import encode_header, header_of, step_of, summary_note_of
+from backscroll.log.stand_ins import ERASED, OUR_ANSWER, gist_of, without_anything, without_parts
 from backscroll.store.base import Record
+from backscroll.store.rewriting import UNNAMED
 from backscroll.wire import WIRES
 from backscroll.wire.identity import digest_of
 
 _NAMES_A_TOOL = re.compile("|".join((*LOOKUPS, QUERY, *MEMORY_TOOLS)).encode())
-_OUR_ANSWER = re.compile(r".{0,200}?\[(?:history|memory) ", re.DOTALL)  # An MCP client may have wrapped it.
 _REFERENCE = re.compile(r"\b([ms])(\d{1,9})\b(?:\.\d+)?(?:\s*(?:[-–]|\.\.|to)\s*m?(\d{1,9}))?")
+_SOURCE = re.compile(r'(?:^|\\n|"ref": ?")([^\s"\\]{1,512}):[ms]\d', re.MULTILINE)  # Where we write another's id.
 _BEFORE_AN_ID = re.compile(r"(?<![\w/.:@-])|(?<=\\n)")
 # The keys of a stored view that hold nothing from the history, or that are dealt with one by one.
 _VIEW_KEYS_KEPT = frozenset(
@@ -69,8 +71,12 @@ class Cleaning:
             "board": self._board,
             "hidden": self._hidden,
         }
+        if any(not log.tree.has_model_turn(number) for number in self.lost.entries):
+            cleaners["step"] = self._opening
         for record in self._stored:
-            if clean := cleaners.get(record.kind):
+            if record.kind == "event":
+                self._event(record)
+            elif clean := cleaners.get(record.kind):
                 value = log.blob(record.digest)
                 if (cleaned := clean(record, value)) != value:
                     self._replace_blob(record, cleaned)
@@ -100,7 +106,7 @@ class Cleaning:
                 number += 1
                 if record.digest in self._forgotten:
                     entry = self._entry(number)
-                    self._forgotten_words.append(_words(entry.text))
+                    self._forgotten_words.append(_words(" ".join(map(readable, entry.parts))))
                     self._replace_entry(number, without_anything(entry, WIRES[tree.wire(number)]), gist_of(entry))
                 elif asking and not asking.isdisjoint(round_ := self._round_up_to(number)):
                     for at, left in self._without_copies(list(map(self._entry, round_)), tree.wire(number)):
@@ -136,14 +142,18 @@ class Cleaning:
         if not (exchange.call and resembles_ours(exchange.name)):
             return False
         answer, arguments = exchange.result.part.text if exchange.result else "", jsonio.parse(exchange.input)
-        if _OUR_ANSWER.match(answer):
-            return self._cites(answer) or self._cites(exchange.input)
-        # A quotation that the profile did not take has no reference.
-        quote = _words(str(arguments.get("quote") or "")) if isinstance(arguments, dict) else ""
-        return bool(quote) and any(quote in words for words in self._forgotten_words)
+        if OUR_ANSWER.match(answer) and (self._cites(answer) or self._cites(exchange.input)):
+            return True
+        return isinstance(arguments, dict) and self._quotes(str(arguments.get("quote") or ""))
+
+    def _quotes(self, text: str) -> bool:
+        """Whether a text is part of a forgotten message. It is for what has no reference, or one from before `--as`."""
+        return bool(quote := _words(text)) and any(quote in words for words in self._forgotten_words)
 
     def _cites(self, text: str) -> bool:
         """Whether a text has a reference to something that was erased."""
+        if UNNAMED in self._elsewhere and not all(map(self._log.store.find, {*_SOURCE.findall(text)})):
+            return True
         for found in _REFERENCE.finditer(text):
             colon, span = found.start() - 1, (found[1], int(found[2]), int(found[3] or found[2]))
             names = [self._log.name]
@@ -183,7 +193,7 @@ class Cleaning:
         if front := changes.get("front"):
             changes["front"] = [_blank(each) if has_read_it or self._cites(each[1]) else each for each in front]
         changes["notes"] = [
-            _blank(note) if self._cites(" ".join([note[1], *(note[3:] or [[]])[0]])) else note
+            _blank(note) if has_read_it or self._cites("\n".join([note[1], *(note[3:] or [[]])[0]])) else note
             for note in changes["notes"]
         ]
         if changes != stored["changes"]:
@@ -191,9 +201,24 @@ class Cleaning:
         return stored | {"changes": changes}
 
     def _board(self, record: Record, stored: Json) -> Json:
-        if not (profile := stored.get("profile")):
-            return stored
-        return stored | {"profile": [row for row in profile if not self._cites(row[2])]}
+        kept = {
+            "profile": [row for row in stored.get("profile", ()) if not (self._cites(row[2]) or self._quotes(row[1]))],
+            "model_notes": [note for note in stored.get("model_notes", ()) if not self._quotes(note)],
+            "focus": "" if self._quotes(stored.get("focus", "")) else stored.get("focus"),
+        }
+        return {key: kept.get(key, value) for key, value in stored.items()}
+
+    def _opening(self, record: Record, stored: list[Any]) -> list[Any]:
+        wire = WIRES[step_of(record).wire]
+        return [stored[0], opening.without_erased(stored[1], self.lost.entries, self._log.tree, wire), *stored[2:]]
+
+    def _event(self, record: Record) -> None:
+        """Only a compaction's focus and the names that a summary may have invented are text from the history."""
+        event = jsonio.loads(record.body) if self.lost.entries else {}
+        if self._quotes(event.get("focus", "")):
+            self.records[record.seq] = record._replace(body=jsonio.dumps(event | {"focus": ""}))
+        elif event.get("unsourced") and int(event["ref"][1:]) in self.lost.summaries:
+            self.records[record.seq] = record._replace(body=jsonio.dumps(event | {"unsourced": []}))
 
     def _hidden(self, record: Record, stored: list[list[Json] | None]) -> list[list[Json] | None]:
         """Its items become entries only with the next request, and must then still be taken for the same ones."""
@@ -213,6 +238,7 @@ def _in_any_spelling(log: Log, digests: Collection[bytes]) -> set[bytes]:
     """With those of the entries that say the same. A reply is stored twice if the client sends it back respelled."""
     tree, numbers = log.tree, range(1, len(log.tree) + 1)
     named = [number for number in numbers if tree.digest(number) in digests and number not in tree.erased]
+    named += opening.variants_of(named, log) if named else ()
     gists, roles = set(map(gist_of, log.entries(named))) - {""}, set(map(tree.role, named))
     alike = log.entries([number for number in numbers if tree.role(number) in roles])
     return {*digests, *(tree.digest(entry.number) for entry in alike if gist_of(entry) in gists)}

@@ -62,11 +62,15 @@ def forget(store: Database, messages: Iterable[Message]) -> Erasure:
     return done
 
 
-def erase_copies_of_deleted(store: Database) -> Erasure:
-    """Finish the deletions so far, also those that a process which died left unfinished."""
+def erase_copies_of_deleted(store: Database, *, unnamed: bool = False) -> Erasure:
+    """Finish the deletions so far, also those that a process which died left unfinished.
+
+    With `unnamed`, also those of an earlier release. That reads every conversation, once after an upgrade.
+    """
     done, by_owner = Erasure(), defaultdict(list)
     for each in rewriting.deleted(store):
-        by_owner[each.owner].append(each)
+        if unnamed or each.name != rewriting.UNNAMED:
+            by_owner[each.owner].append(each)
     for gone in by_owner.values():
         failures, lost = len(done.failures), {each.name: Lost(everything=True) for each in gone}
         _erase_copies(store, lost, _readers(store, gone), done)
@@ -77,6 +81,8 @@ def erase_copies_of_deleted(store: Database) -> Erasure:
 
 def _readers(store: Database, sources: Sequence[Listing | rewriting.Deleted]) -> list[Listing]:
     """The conversations that could have read any of these, which have one owner or none."""
+    if any(each.name == rewriting.UNNAMED for each in sources):
+        return store.conversations()
     owner = sources[0].owner
     found = {each.name: each for each in store.owned_by(owner)} if owner else {}
     for parent in {each.parent for each in sources}:

@@ -159,7 +159,7 @@ def remove(
             outcome.failures.append(f"{each.id!r} is kept, because one of its sub-agents is")
         elif (keep_files or _find_files(store, each, outcome)) and _take(store, each, "asked", outcome, dry_run):
             kept.remove(each)
-    return _finish(store, outcome, kept, dry_run, rebuild=False)
+    return _finish(store, outcome, kept, dry_run)
 
 
 def forget(store: Database, refs: Sequence[str], *, owner: str | None = None, dry_run: bool = False) -> Outcome:
@@ -167,7 +167,7 @@ def forget(store: Database, refs: Sequence[str], *, owner: str | None = None, dr
     messages, outcome = [erasure.find_message(store, ref, owner) for ref in refs], Outcome(store.disk_bytes())
     if not dry_run:
         _note(store, outcome, erasure.forget(store, messages))
-    return _finish(store, outcome, [_Holding("", stored=sum(store.sizes().values()))], dry_run, rebuild=False)
+    return _finish(store, outcome, [_Holding("", stored=sum(store.sizes().values()))], dry_run)
 
 
 def collect(
@@ -216,7 +216,7 @@ def collect(
     go_through(kept, removable, lambda each, reason: _take(store, each, reason, outcome, dry_run))
     if not dry_run:
         store.sweep()
-    return _finish(store, outcome, kept, dry_run, rebuild=rebuild)
+    return _finish(store, outcome, kept, dry_run, rebuild=rebuild, is_gc=True)
 
 
 def _holdings(store: Database) -> tuple[dict[str, list[_Holding]], SubAgents]:
@@ -302,12 +302,20 @@ def _note(store: Database, outcome: Outcome, done: erasure.Erasure) -> None:
     outcome.failures += done.failures
 
 
-def _finish(store: Database, outcome: Outcome, kept: Collection[_Holding], dry_run: bool, *, rebuild: bool) -> Outcome:
+def _finish(
+    store: Database,
+    outcome: Outcome,
+    kept: Collection[_Holding],
+    dry_run: bool,
+    *,
+    rebuild: bool = False,
+    is_gc: bool = False,
+) -> Outcome:
     outcome.held = sum(each.bytes for each in kept) - outcome.unreachable_bytes * dry_run
     if not dry_run:
         is_quick = sum(each.stored for each in kept) <= REBUILD_UP_TO
         try:
-            _note(store, outcome, erasure.erase_copies_of_deleted(store))
+            _note(store, outcome, erasure.erase_copies_of_deleted(store, unnamed=is_gc))
         except StoreError as error:
             outcome.failures.append(f"other conversations may hold copies until `backscroll gc` is run: {error}")
         deleted = bool(outcome.removed or outcome.changed or outcome.unreachable_bytes)
