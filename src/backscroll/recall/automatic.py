@@ -72,9 +72,10 @@ class _Lookup:
         return choosing.unseen(self._groups(found), self._draft) if found else []
 
     def _groups(self, found: list[Candidate]) -> Iterator[list[Quote]]:
-        quoted = set[tuple[str, int, int]]()
+        quoted, passages = set[tuple[str, int, int]](), {each.key: each.text for each in reversed(found)}
         for match in (each for each in found if each.key not in quoted):
-            group = self._with_neighbours(match)
+            # A neighbour that matches too is shown by its matching passage, and not by its ends.
+            group = [each._replace(text=passages.get(each.key, each.text)) for each in self._with_neighbours(match)]
             statement = next((each for each in group if each.is_statement), None)
             # The charter has the user's later words too, unless they were said in another conversation.
             if statement and (len(self._scope.listings) > 1 or statement.order[1] not in self._draft.view.quoted):
