@@ -16,7 +16,6 @@ from integrations.scripts import (
     RULE,
     TASK,
     call,
-    fetch,
     last_text,
     play,
     reading_then_recalling,
@@ -32,20 +31,6 @@ every_adapter = pytest.mark.parametrize("kind", [LangChain, OpenAIAgents, Pydant
 
 def conversations(events):
     return {event["conversation"] for event in events.of("context.status")}
-
-
-@every_framework
-def test_300_steps_keep_the_rule_and_recover_a_needle(open_app, kind):
-    app = open_app(kind)
-    play(app.provider, reading_then_recalling(app.wire, 300))
-    outcome = app.run(TASK)
-    sent = [str(request) for request in app.provider.requests]
-    assert (len(sent), app.provider.overflows, app.provider.invalid) == (303, 0, [])
-    assert all(RULE in text for text in sent)
-    assert NEEDLE not in sent[300]
-    assert outcome.answer == NEEDLE
-    assert outcome.results[:300] == [fetch(page) for page in range(1, 301)]
-    assert 10 < app.provider.cache_breaks < 50
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 # These are not even imported. They load a framework, an SDK or a browser, or nearly all their tests run for long.
 SLOW_PATHS = [
-    "integrations",
+    "integrations/*",
     "release/test_stores.py",
     "test_docs.py",
     "dashboard/test_browser.py",
@@ -21,6 +21,7 @@ SLOW_PATHS = [
     "upkeep/test_lifecycle.py",
     "upkeep/test_threads.py",
 ]
+KEPT = {"test_each_adapter.py"}
 # A test that asks for one of these starts another program, or replays long recordings.
 SLOW_FIXTURES = {"postgres_server", "postgres_url", "program", "shared"}
 
@@ -30,9 +31,8 @@ def pytest_addoption(parser):
 
 
 def pytest_ignore_collect(collection_path, config):
-    if config.getoption("quick") and collection_path in {config.rootpath / "tests" / each for each in SLOW_PATHS}:
-        return True
-    return None
+    is_slow = collection_path.name not in KEPT and any(collection_path.match(f"tests/{each}") for each in SLOW_PATHS)
+    return (config.getoption("quick") and is_slow) or None
 
 
 def pytest_collection_modifyitems(config, items):
