@@ -1,6 +1,7 @@
 """Forgetting a message, or deleting its conversation, leaves no copy in the store or in any later request."""
 
 import json
+import re
 import threading
 from pathlib import Path
 
@@ -110,6 +111,22 @@ def test_a_compacted_conversation_carries_on_without_the_message(wire, store, op
         assert SECRET not in agent.text
         assert all(words in agent.text for words in ("Refactor the billing module.", "Ship on Friday."))
     assert agent.chat.run_tool("history_read", {"ref": first.partition(":")[2]}).endswith("[erased]")
+
+
+def test_the_record_keeps_what_came_from_other_messages(store, open_chat, monkeypatch):
+    monkeypatch.setattr("backscroll.log.branch._RECENT_ENTRIES", 2)  # As if the history were too long to read again.
+    agent = Agent(open_chat(window=8_000), window=8_000)
+    for number, name in enumerate(("train", "hotel", "locker", "table", "taxi", "ferry", "guide", "boat")):
+        agent.work(1, f"Booked, confirmation QX-700{number}.", {"for": SECRET if name == "locker" else "Ann"}, name)
+        agent.work(2)
+    agent.send()
+    assert SECRET in agent.text
+    assert "<bs:story>" in agent.text
+    before = set(re.findall(r"QX-700[^2]", agent.text))
+    forget(store, *refs_of(store))
+    agent.send()
+    assert set(re.findall(r"QX-700[^2]", agent.text)) == before
+    assert_gone(store)
 
 
 def test_a_client_that_sends_the_message_again_does_not_bring_it_back(wire, store, open_chat):

@@ -1,11 +1,12 @@
 """Works out what one conversation's log must lose when some text is erased, here or elsewhere. It writes nothing.
 
 Whatever Backscroll copies from a message carries that message's reference: a recalled passage, a line of the profile,
-the answer of one of our tools. So copies are found by reference, whichever release stored them. The exception is what
-a conversation distils from its own entries. That cannot be traced line by line, so it goes whole, and the next step
-writes it again from what is left.
+the answer of one of our tools. So copies are found by reference, whichever release stored them. The exception is the
+front that a conversation writes from its own entries. It goes whole, and the next step writes it again from those of
+its candidates that came from other entries.
 """
 
+import functools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from backscroll.core.rounds import Exchange, rounds_of
 from backscroll.core.text import readable
 from backscroll.core.tools.ours import resembles_ours
 from backscroll.core.tools.specs import LOOKUPS, MEMORY_TOOLS, QUERY
+from backscroll.core.view import Source, Story
 from backscroll.jsonio import Json
 from backscroll.log import items, opening
 from backscroll.log.log import Log
@@ -34,7 +36,7 @@ _BEFORE_AN_ID = re.compile(r"(?<![\w/.:@-])|(?<=\\n)")
 # The keys of a stored view that hold nothing from the history, or that are dealt with one by one.
 _VIEW_KEYS_KEPT = frozenset(
     "folded standing tools thinking_stale thinking_carried thinking_unbound recall board requests_met "  # noqa: SIM905
-    "compactions settled front edits notes".split()
+    "compactions settled front edits notes sources said".split()
 )
 
 
@@ -61,6 +63,9 @@ class Cleaning:
         self._entries = [each for each in self._stored if each.kind == "entry"]
         self._left: dict[bytes, Json] = {}  # What is left of each changed item, by the identities that it has had.
         self._forgotten_words: list[str] = []
+        self._lost_texts: list[str] = []  # Each changed item as it was stored.
+        self._lost_calls: set[str | None] = set()
+        self._call_ids = functools.cache(lambda number: {part.call_id for part in self._entry(number).parts} - {None})
         self._media: set[bytes] = set()
         self.lost = Lost()
         self.records: dict[int, Record] = {}
@@ -168,7 +173,9 @@ class Cleaning:
     def _replace_entry(self, number: int, left: Json, gist: str = "") -> None:
         """Entries that are alike share a blob, so all of them change."""
         log, digest, wire = self._log, self._log.tree.digest(number), WIRES[self._log.tree.wire(number)]
-        self._media.update(items.media_digests(log.blob(digest)))
+        self._media.update(items.media_digests(before := log.blob(digest)))
+        self._lost_texts.append(str(before))
+        self._lost_calls.update(self._call_ids(number) if log.tree.role(number) == "model" else ())
         blobs = items.pack(wire.parse(left, "an erased item"), digest, wire)
         self.blobs |= {name: (self._entries[number - 1].seq, data) for name, data in blobs.items()}
         for twin, record in enumerate(self._entries, 1):
@@ -190,6 +197,10 @@ class Cleaning:
         if has_read_it:
             changes = {key: value for key, value in changes.items() if key in _VIEW_KEYS_KEPT}
             changes["edits"] = [edit for edit in changes["edits"] if edit[0] not in self.lost.entries]
+            if said := changes.get("said"):
+                changes["said"] = [[quote for quote in said[0] if quote[0] not in self.lost.entries], *said[1:]]
+            if "sources" in changes:
+                changes["sources"] = self._story(dict(zip(Story._fields, changes["sources"], strict=False)))
         if front := changes.get("front"):
             changes["front"] = [_blank(each) if has_read_it or self._cites(each[1]) else each for each in front]
         changes["notes"] = [
@@ -199,6 +210,19 @@ class Cleaning:
         if changes != stored["changes"]:
             changes["recall"] = ERASED  # No request has this, so the stubs and the front are worded again.
         return stored | {"changes": changes}
+
+    def _story(self, story: Json) -> list[Any]:
+        story["sources"] = [each for each in story["sources"] if not self._tells_of_lost(Source(*each))]
+        story["names"] = [each for each in story["names"] if not any(each[0] in text for text in self._lost_texts)]
+        return list(story.values())
+
+    def _tells_of_lost(self, source: Source) -> bool:
+        """A source also has the call that its entry answers, and what a later call wrote over its text."""
+        if source.number in self.lost.entries or self._log.tree.parents[source.number] in self.lost.entries:
+            return True
+        if not (source.tool and self._lost_calls):
+            return False
+        return bool(source.newer) or not self._lost_calls.isdisjoint(self._call_ids(source.number))
 
     def _board(self, record: Record, stored: Json) -> Json:
         kept = {
