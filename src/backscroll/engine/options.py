@@ -91,6 +91,7 @@ class Hints:
     defers_tools: bool = True  # False if a framework would not pass on the provider's own way of loading a tool.
     recall: bool | None = False  # Whether we add and run our tools. None adds them once there is something to look up.
     tenant: str = ""  # Whose call it is, where one engine serves several who must learn nothing of each other.
+    forgotten: frozenset[str] = frozenset()  # What was erased from the conversations that the history came through.
     shadow: bool = False  # The caller's own request is sent, and ours is only recorded.
     loop: "asyncio.AbstractEventLoop | None" = None  # Where an async summariser runs.
 

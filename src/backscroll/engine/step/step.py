@@ -150,7 +150,8 @@ class _Step:
             self._request = match.request = self._tools.added_to(self._request, log, match.tip)
         self._preamble = self._session.preambles.read(self._request)
         budget, limits = self._limits()
-        arrival = ingest(match, log, Reading(config.policy, config.count, config.redact), self._branching)
+        reading = Reading(config.policy, config.count, config.redact, self._hints.forgotten)
+        arrival = ingest(match, log, reading, self._branching)
         if self._files and (mirror := (limits.recall.folder, not self._files.write)) not in log.mirrors:
             arrival.batch.add("mirror", 0, list(mirror))  # Clean-up finds step files through this record.
         log.stage(arrival.batch)
