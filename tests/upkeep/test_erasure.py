@@ -196,6 +196,15 @@ def test_a_conversation_that_split_off_loses_the_message_too(store):
     assert_gone(store)
 
 
+def test_an_owners_conversation_that_split_off_before_the_message_loses_it_too(store):
+    engine = Engine({"store": store, "owner": "ann"})
+    for answer in ("One.", "Two."):
+        chat, _ = engine.begin(h.request("chat", [h.user("Hello."), h.reply("chat", answer), h.user(TOLD)]), Hints())
+    engine.close()
+    forget(store, f"{chat.id}:m3")
+    assert_gone(store)
+
+
 def test_an_opening_that_changes_at_every_step_is_forgotten_in_each_form(store, open_chat):
     chat, work = open_chat(), []
     for step in range(7):

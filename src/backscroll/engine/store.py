@@ -98,7 +98,7 @@ class Store:
         """Keep a text in all of an owner's conversations. The result is what `unpin` takes."""
         pins = self.pins(owner=owner)
         check_pin(text)
-        text = redact_value(text, self._redact)
+        text = str(redact_value(text, self._redact))
         if (size := sum(map(len, {*pins, text}))) > _MOST_PINNED_CHARS:
             raise InvalidRequestError(f"an owner's pins may have {_MOST_PINNED_CHARS:,} characters, not {size:,}")
         self._store.transact(lambda sql: owner_pins.add(sql, owner, text))

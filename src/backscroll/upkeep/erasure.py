@@ -25,6 +25,7 @@ _CLOCK_SKEW = 3600.0  # Between the machines that share a store.
 class Message(NamedTuple):
     conversation: Listing
     record: Record
+    first: Record  # That of its conversation's first entry.
 
 
 @dataclass
@@ -44,7 +45,7 @@ def find_message(store: Database, ref: str, owner: str | None) -> Message:
     if listing and owner in (None, listing.owner):
         entries = [record for record in store.records(listing.secret) if record.kind == "entry"]
         if 0 < int(found[2]) <= len(entries):
-            return Message(listing, entries[int(found[2]) - 1])
+            return Message(listing, entries[int(found[2]) - 1], entries[0])
     whose = "there is" if owner is None else "that owner has"
     raise NotFoundError(f"{whose} no message {one_line(ref, 80)!r} in {store.location}, so nothing was erased")
 
@@ -52,9 +53,10 @@ def find_message(store: Database, ref: str, owner: str | None) -> Message:
 def forget(store: Database, messages: Iterable[Message]) -> Erasure:
     """Erase messages for good. After a failure it can be run again."""
     done = Erasure()
-    for home, record in messages:
+    for home, record, first in messages:
         # A conversation that split off has the same message, and a sub-agent may have been handed it.
-        split_off = filter(None, map(store.find, rewriting.sharing(store, record)))
+        # One that split off before it may have it too, but without an owner that one may be a stranger's.
+        split_off = filter(None, map(store.find, rewriting.sharing(store, first if home.owner else record)))
         holders = [*split_off, *SubAgents.under(store, [home.name]).of(home.name)]
         holders = [each for each in holders if each.owner == home.owner]
         lost = _clean_all(store, holders, {}, done, [record.digest])
