@@ -24,6 +24,7 @@ def read_whole(chat, ref):
 
 
 @pytest.mark.parametrize(("window", "chars"), [(16_000, 12_000), (128_000, 70_000)])
+@h.in_several_formats
 def test_eight_parallel_results_share_a_budget_and_each_keeps_a_preview(wire, window, chars, open_chat):
     agent = Agent(open_chat(window=window), wire, window)
     agent.items += h.calls(wire, *((f"c{n}", "fetch", {"n": n}) for n in range(8)))
@@ -73,6 +74,7 @@ def test_a_call_whose_result_came_late_is_no_longer_told_as_cancelled(wire, open
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_five_megabytes_on_one_line(wire, open_chat):
     text = "ab0 " * 700_000 + "NEEDLE-77" + " cd1" * 550_000
     agent = Agent(open_chat(), wire).work(1, text)
@@ -85,6 +87,7 @@ def test_five_megabytes_on_one_line(wire, open_chat):
     assert "\nNEEDLE-77 cd1" in agent.chat.run_tool("history_read", {"ref": "m3", "offset": 2_800_000})
 
 
+@h.in_several_formats
 def test_pages_add_up_to_the_original_and_are_not_offloaded_again(wire, open_chat, events):
     text = h.filler(120_000) + "\r\n\x00 终"
     agent = Agent(open_chat(policy=Policy(offload_results_over=500)), wire).work(1, text)
@@ -99,6 +102,7 @@ def test_pages_add_up_to_the_original_and_are_not_offloaded_again(wire, open_cha
 @pytest.mark.slow
 @pytest.mark.parametrize("later_rounds", [0, 3])
 @pytest.mark.parametrize("kind", ["message", "argument"])
+@h.in_several_formats
 def test_a_600_kb_message_or_argument_keeps_its_start_and_end(wire, kind, later_rounds, open_chat):
     text = f"THE START {h.filler(600_000)} THE END"
     agent = Agent(open_chat(), wire)
@@ -111,6 +115,7 @@ def test_a_600_kb_message_or_argument_keeps_its_start_and_end(wire, kind, later_
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_ten_windows_at_once_and_a_smaller_model_each_fit_in_one_pass(wire, open_chat, events):
     agent = Agent(open_chat(window=64_000), wire, 64_000)
     agent.items += [item for number in range(1_300) for item in h.round_(wire, number)]
@@ -173,6 +178,7 @@ def test_a_system_prompt_over_the_window_is_a_typed_error_with_sizes(wire, open_
     assert agent.chat.history() == agent.provider.requests == []
 
 
+@h.in_several_formats
 def test_an_exempt_tool_is_not_offloaded_until_it_cannot_fit(wire, open_chat):
     agent = Agent(open_chat(policy=Policy(exempt_tools=["read_file"])), wire).work(1, h.filler(30_000))
     agent.send()

@@ -167,6 +167,7 @@ def test_a_forked_process_uses_the_same_handle(db):
 
 
 @pytest.mark.slow
+@h.in_several_formats
 def test_a_new_handle_at_every_step_sends_what_one_in_memory_sends(any_store, wire):
     def run(next_chat):
         agent = h.Agent(next_chat(), wire, 6_000, task="Half an emoji \ud83d, and a NUL \x00.")
