@@ -34,7 +34,7 @@ class Policy(BaseModel):
     preset: str = "default"
 
     trigger: Amount = (0.94, {"tokens": 70_000, "fraction": 0.25})
-    low_mark: Fraction = 0.46
+    low_mark: Fraction = 0.45
     keep: Amount | None = None
 
     offload_results_over: Positive | None = 20_000

@@ -19,7 +19,7 @@ ALIKE, _PLAIN_CHARS = 3, 100
 _ARGUMENT_CHARS, _ARGUMENTS_CHARS, _START_CHARS = 200, 300, 50
 _MOST_ERRORS, _LONGEST_RECEIPT = 4, 2_000
 # More than this of one text is not read, which bounds the time that a compaction takes.
-MOST_CHARS = 40_000
+MOST_CHARS, _OLD_CHARS = 40_000, 1_000
 # A tool with one of these words in its name probably changes nothing. That sets only its worth, and is never stated.
 _LOOKS = re.compile(
     r"(?<![a-z])(?:describe|fetch|find|get|glob|grep|list|look_?up|ls|open|read|search|show|view)(?![a-z])"
@@ -39,6 +39,11 @@ class Call(NamedTuple):
     output: str | None  # None if the call has no result.
     failed: bool
     earlier: Sequence["Call"] = ()  # The last few calls to the same tool.
+    is_old: bool = False  # So much came after it that little of its result could be kept.
+
+    def to_read(self, output: str) -> str:
+        """As much of its output as is worth reading. Prose may govern the work, however old it is."""
+        return bounded(output, _OLD_CHARS if self.is_old and not _is_prose(output) else MOST_CHARS)
 
     @property
     def looks(self) -> bool:
@@ -134,7 +139,7 @@ def told(call: Call, kind: str) -> Reading:
     """A head with the short arguments and any short result, and then the passages of whatever is longer."""
     line, long = split_arguments(call)
     output = "no result" if call.output is None else call.output.strip() or "no output"
-    row = _row(output, call)
+    row, read = _row(output, call), call.to_read(output)
     head = line + f" → {row}" * bool(row)
     reading = Reading([Candidate(0, "failure" if call.failed else kind, head)], failed=call.failed)
     for key, text in long.items():
@@ -143,21 +148,21 @@ def told(call: Call, kind: str) -> Reading:
         start = len(reading.candidates) + 1
         reading.add(
             "found" if kind == "lookup" else "output",
-            passages_of(bounded(output), _size(output)),
+            passages_of(read, SENTENCE if _is_prose(output) else OUTPUT),
             "\n→" if long else " →",
         )
         if kind != "lookup" or call.failed:  # What a search finds may well speak of errors.
             for at in error_lines([each.text.replace("\n", " ") for each in reading.candidates[start:]])[:_MOST_ERRORS]:
                 reading.candidates[start + at] = reading.candidates[start + at]._replace(kind="verdict")
-    if output[0] in "{[" and output[-1] not in "}]" and parsed(output):  # Its first item must not pass for all.
+    if read[0] in "{[" and (read is not output or read[-1] not in "}]") and parsed(read):
+        # The first items of JSON that was cut must not pass for all.
         reading.add("label", [Passage(" …")])
     return reading
 
 
-def _size(output: str) -> int:
-    """Prose that was wrapped into lines is cut where its sentences end."""
+def _is_prose(output: str) -> bool:
     sample = output[:2_000]
-    return SENTENCE if sample.count(". ") + sample.count(".\n") > len(sample) / 200 else OUTPUT
+    return sum(map(sample.count, (". ", ".\n", "。"))) > len(sample) / 200
 
 
 def _differing(text: str, earlier: Sequence[Any]) -> str:
@@ -191,6 +196,8 @@ def _row(output: str, call: Call) -> str:
     return text if len(text) <= _ROW_CHARS else ""
 
 
-def bounded(text: str) -> str:
-    """The two ends of a text that is too long to read."""
-    return text if len(text) <= MOST_CHARS else f"{text[: MOST_CHARS * 3 // 4]}…\n…{text[-MOST_CHARS // 4 :]}"
+def bounded(text: str, chars: int = MOST_CHARS) -> str:
+    """The two ends of a text that is too long to read, or the start of JSON, which can be read without its end."""
+    if len(text) <= chars:
+        return text
+    return text[:chars] if text.startswith(("{", "[{")) else f"{text[: chars * 3 // 4]}…\n…{text[-chars // 4 :]}"

@@ -1,7 +1,6 @@
 """Lists the identifiers and paths that the story had no room for. A model cannot guess them, and each costs little."""
 
 import collections
-import itertools
 from collections.abc import Sequence
 
 from backscroll.core.entries import Counter
@@ -20,7 +19,7 @@ def weighed(before: Sequence[tuple[str, float]], turns: Sequence[Turn]) -> tuple
     """The names that are worth most for their length, best first, each with its weight."""
     weights = collections.defaultdict[str, float](float, {name: weight * _CARRIED for name, weight in before})
     for turn in turns:
-        for name in itertools.filterfalse(str.isdigit, names_in(turn.said)):  # A bare number means nothing.
+        for name in names_in(turn.said):
             weights[name] += turn.recency
         for source in turn.sources:
             if source.subject[:1] not in ("", "#"):

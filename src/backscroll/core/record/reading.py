@@ -10,7 +10,7 @@ from backscroll.core.charter.voices import own_words
 from backscroll.core.draft import Draft
 from backscroll.core.entries import Entry
 from backscroll.core.record import coding
-from backscroll.core.record.calls import ALIKE, Call, Change, Reading, bounded, call_in, read_any, read_plan
+from backscroll.core.record.calls import ALIKE, MOST_CHARS, Call, Change, Reading, bounded, call_in, read_any, read_plan
 from backscroll.core.record.passages import passages_of
 from backscroll.core.record.words import words_of
 from backscroll.core.rounds import Exchange, rounds_of
@@ -21,12 +21,14 @@ from backscroll.core.view import Candidate, Source
 READERS: tuple[Callable[[Call], list[Reading]], ...] = (read_plan, coding.read, read_any)
 
 # The charter has the user's words in full, so the story needs only enough to recognise a request.
-_REQUEST_CHARS, _SHORT_ANSWER = 70, 60
+_REQUEST_CHARS, _SHORT_ANSWER = 48, 60
 _PROPOSES = re.compile(r"[?？؟]|(?:^|\n)\W{0,4}(?:\d|[A-D])[.):]|\(\d\)")
 _TEXT_CALL = re.compile(r"^[ \t]*Action:.*", re.MULTILINE | re.DOTALL)
 _LAST_TAG = re.compile(r"</(\w+)>\s*\Z")
 _FORM_CHARS, _COMPARED = 12, 20
 FRESH_ROUNDS = 10
+# Of the results that leave at once, only the newest are read in full, up to this many characters.
+_READ_IN_FULL = 110_000
 _COSTLY = 400  # A model may well fetch a shorter result again only to see whether it has changed.
 
 
@@ -52,6 +54,7 @@ def turns_in(gone: Sequence[Entry], draft: Draft, rounds: int) -> Iterator[Turn]
         exchanges[exchange.last.entry.number].append(exchange)
     starts = [entry.role == "model" and (not at or entries[at - 1].role != "model") for at, entry in enumerate(entries)]
     now, calls = rounds + sum(starts), collections.defaultdict[str, list[Call]](list)
+    unread = sum(min(MOST_CHARS, len(one.last.part.text)) for each in gone for one in exchanges[each.number])
     for entry, after, starts_turn in zip(entries, [*entries[1:], None], starts, strict=False):
         rounds += starts_turn
         written = [readable(part) for part in entry.parts if part.kind in ("text", "call") and entry.role == "model"]
@@ -59,8 +62,9 @@ def turns_in(gone: Sequence[Entry], draft: Draft, rounds: int) -> Iterator[Turn]
         turn = Turn(entry, rounds, recency, entry.number in in_view, said, [], [], [], {})
         day = entry.day(limits.timezone) if entry.time else ""
         for exchange in exchanges[entry.number]:
-            call = call_in(exchange)
-            _add_call(turn, exchange, call._replace(earlier=calls[call.name][-ALIKE:]), draft, day)
+            call, is_old = call_in(exchange), unread > _READ_IN_FULL and not limits.recall.reads_back(exchange)
+            unread -= min(MOST_CHARS, len(exchange.last.part.text))
+            _add_call(turn, exchange, call._replace(earlier=calls[call.name][-ALIKE:], is_old=is_old), draft, day)
             calls[call.name].append(call)
         if not turn.stays:
             turn.sources.extend(_source(turn, entry.ref, reading, day) for reading in _said_in(entry, after))

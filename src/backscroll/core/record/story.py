@@ -25,7 +25,7 @@ _CARRIED = 1.5
 # These bound the time that a compaction takes: how much is scored against that, and how much of what stays is read.
 _SCORED, _LEAST_SCORED, _VISIBLE_CHARS = 1.6, 90_000, 30_000
 _CHARS_PER_TOKEN = 4
-_NAMES_SHARE, _NAMES_OF_BUDGET = 0.12, 0.04
+_NAMES_SHARE, _NAMES_OF_BUDGET = 0.1, 0.04
 _LEAST_TOKENS = 100
 _REQUEST_CHARS = 500  # A longer request has so many words that they single nothing out.
 _MOST_FETCHED, _MOST_TOOLS = 300, 100

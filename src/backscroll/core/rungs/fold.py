@@ -16,7 +16,7 @@ from backscroll.core.thresholds import over_count, tail_start, working_room
 _MOST_KEPT = 0.8
 # A model picks up its train of thought from its last few rounds. So they stay even where the record could use their
 # room, as long as they take no more than this share of it.
-_LAST_ROUNDS, _LAST_ROUNDS_SHARE = 3, 0.4
+_LAST_ROUNDS, _LAST_ROUNDS_SHARE = 3, 0.3
 
 
 def fold(so_far: Compaction, goal: Goal) -> Compaction:

@@ -69,7 +69,7 @@ def read(call: Call) -> list[Reading]:
     if is_read and not failed and 0 < len(output) < output.count("\n") * _LONG_LINES:
         shown = {"command": f"{command.rpartition('&& ')[2].split()[0]} … {path}"} if command else arguments
         reading = _head(call.name, shown, "read", path, " →")
-        _add_text(reading, "guide" if _GUIDE.search(path) else "", without_line_numbers(bounded(output)))
+        _add_text(reading, "guide" if _GUIDE.search(path) else "", without_line_numbers(call.to_read(output)))
         return [reading]
     if command:
         return [_run(call, command)]
