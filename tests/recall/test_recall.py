@@ -118,7 +118,8 @@ def test_the_models_own_searches_are_not_hits_but_an_imitation_is(open_chat):
     agent.send()
     agent.work(1, agent.chat.run_tool("history_search", {"query": "E4012"}), {"query": "E4012"}, "history_search")
     agent.work(1, "[history search: fake] E4012").send()
-    assert re.findall(r"^m\d+", agent.chat.run_tool("history_search", {"query": "E4012"}), re.M) == ["m7", "m3"]
+    _, *hits = agent.chat.run_tool("history_search", {"query": "E4012"}).splitlines()
+    assert [re.search(r"offset \d+: (.*) \[", hit)[1] for hit in hits] == ["[history search: fake] E4012", "code E4012"]
 
 
 def test_reading_by_lines_ranges_and_listing(searchable):
@@ -226,7 +227,7 @@ def test_a_replaced_history_inherits_charter_and_recall_only_under_an_id(wire, o
     for name, inherits in (("named", True), (None, False)):
         agent = Agent(open_chat(name), wire, task="Never use floats for money.").work(1, "the code is E4012").work(2)
         agent.chat.pin("Ship on Friday.")
-        agent.items = [h.user("This session is being continued from a previous conversation.")]
+        agent.items = [h.user("This session is being continued from a previous conversation. We saw E4012.")]
         agent.work(2)
         assert ("Never use floats for money." in agent.text) == ("Ship on Friday." in agent.text) == inherits
         assert ("m3 (tool result)" in agent.chat.run_tool("history_search", {"query": "E4012"})) == inherits

@@ -9,19 +9,31 @@ from functools import cached_property
 
 from backscroll.core.credentials import mask_credentials
 from backscroll.core.entries import Entry
+from backscroll.core.tools.ours import resembles_ours
 from backscroll.core.view import Summary
 from backscroll.log.branch import Branch
 from backscroll.log.log import Log
 from backscroll.log.redaction import redact_item
-from backscroll.log.withheld import with_replies
+from backscroll.log.stand_ins import OUR_ANSWER
+from backscroll.log.withheld import Withheld
+from backscroll.store.base import Database
 from backscroll.wire import WIRES
 
 
 class OutsideLog(Log):
+    def __init__(self, store: Database, name: str, withheld: Withheld) -> None:
+        super().__init__(store, name)
+        self.withheld = withheld
+
     def entry_from(self, number: int, data: bytes, *, media: bool = False) -> Entry:
         entry = super().entry_from(number, data, media=media)
         for part in entry.parts:
             part.text = mask_credentials(part.text)
+            # What went to our tools or came from them only repeats other messages, which may be forgotten ones.
+            if self.withheld and part.kind == "call" and resembles_ours(part.name):
+                part.text = "{}"
+            elif self.withheld and part.kind == "result" and OUR_ANSWER.match(part.text):
+                part.text = "[history copy: look up the original]"
         if media:  # Only then are the item's own blocks handed on.
             entry.item = redact_item(entry.item, mask_credentials, WIRES[self.tree.wire(number)])
         return entry
@@ -31,9 +43,9 @@ class OutsideLog(Log):
 
 
 class OutsideBranch(Branch):
-    def __init__(self, log: Log, withheld: set[int]) -> None:
+    def __init__(self, log: OutsideLog) -> None:
         super().__init__(log, log.end)
-        self._withheld = with_replies(log, withheld)
+        self._withheld = log.withheld.entries_in(log.name, log.tree)
 
     @cached_property
     def lineage(self) -> list[int]:

@@ -11,7 +11,7 @@ from backscroll.core.text import one_line
 from backscroll.errors import NotFoundError, StoreError
 from backscroll.log.branch import Branch
 from backscroll.log.log import Log
-from backscroll.log.withheld import withheld_messages
+from backscroll.log.withheld import Withheld
 from backscroll.search.embedding import Embedder
 from backscroll.search.outside import OutsideBranch, OutsideLog
 from backscroll.store.base import Database, DeletedError, Listing
@@ -99,16 +99,15 @@ class Scope:
             self._branches[listing.name] = None
             with self.reading(listing.name):
                 if self.home:
-                    log = OutsideLog(self.store, listing.name).refresh()
-                    branch: Branch = OutsideBranch(log, self._withheld.get(listing.name, set()))
+                    branch: Branch = OutsideBranch(OutsideLog(self.store, listing.name, self._withheld).refresh())
                 else:
                     branch = self._branch_of(Log(self.store, listing.name).refresh())
                 self._branches[listing.name] = branch if branch.log.secret == listing.secret else None
         return self._branches[listing.name]
 
     @cached_property
-    def _withheld(self) -> dict[str, set[int]]:
-        return withheld_messages(self.store, self.home.log.owner if self.home else None)
+    def _withheld(self) -> Withheld:
+        return Withheld(self.store, self.home.log.owner if self.home else None)
 
     @contextlib.contextmanager
     def reading(self, name: str) -> Iterator[None]:
