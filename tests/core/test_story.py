@@ -66,7 +66,7 @@ def test_a_document_that_was_pointed_to_stays_whole_and_stays_data(pointer):
 def test_a_document_that_does_not_fit_keeps_its_outline_and_the_section_that_comes_into_play(open_chat, events):
     chat, items = open_chat(), [h.user("Follow the handbook."), *call("get_handbook", handbook(70, 60)), *busy()]
     before = story_in(chat.prepare(h.request("chat", items + waiting())))
-    items = chat.history() + call("ask", "No.", question="May the refund go to a card that never paid?") + waiting(9)
+    items = chat.history() + call("ask", "No.", question="May the refund go to a card that never paid?") + waiting(11)
     told = story_in(chat.prepare(h.request("chat", items)))
     assert len(events.of("compaction.after")) == 2
     assert RULE not in before

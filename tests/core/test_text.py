@@ -4,7 +4,7 @@ import pytest
 
 from backscroll import jsonio
 from backscroll.core.names import names_in
-from backscroll.core.text import count_numbered_lines, inert, without_line_numbers
+from backscroll.core.text import inert, without_line_numbers
 
 
 def test_quoted_text_cannot_use_our_tags_or_notes():
@@ -15,7 +15,6 @@ def test_quoted_text_cannot_use_our_tags_or_notes():
 def test_line_numbers_are_removed_from_every_line_that_has_one():
     text = "  1\tone\n2→two\n\n3| three\n4:\n12:30 is a time\n5:"
     assert without_line_numbers(text) == "one\ntwo\n\nthree\n\n12:30 is a time\n"
-    assert count_numbered_lines(text) == 5
 
 
 def test_names_are_the_words_that_cannot_be_guessed():

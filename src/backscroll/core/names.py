@@ -4,7 +4,6 @@ import itertools
 import re
 
 _SEPARATORS = bytes(byte if (chr(byte).isalnum() and byte < 128) or chr(byte) in "_.-" else 32 for byte in range(256))
-_WORD_SEPARATORS = _SEPARATORS.replace(b".", b" ")
 _PIECE = re.compile(r"(?<![\w-])[\w-]++\.[a-z]{1,5}\b|\w{5,}", re.ASCII)
 _HUMP = re.compile("[a-z][A-Z]")
 _LONGEST = 100
@@ -30,8 +29,3 @@ def names_in(text: str) -> set[str]:
 def is_identifier(name: str) -> bool:
     """Whether a name means something on its own, so that a model could pick it from a list and write it again."""
     return not _NOISE.match(name)
-
-
-def words_in(text: str) -> list[bytes]:
-    """All the words of a text. It is quicker than `names_in`, for asking whether a text holds known names."""
-    return text.encode("ascii", "replace").translate(_WORD_SEPARATORS).split()

@@ -46,11 +46,6 @@ def without_line_numbers(text: str) -> str:
     return _NUMBER_AFTER_NEWLINE.sub("\n", f"\n{text}")[1:]
 
 
-def count_numbered_lines(text: str) -> int:
-    """How many lines start with a line number."""
-    return len(_NUMBER_AFTER_NEWLINE.findall(f"\n{text}"))
-
-
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[:limit] + "…"

@@ -1,5 +1,6 @@
 """What is kept whole where it fits: a document that governs the work, and what the model had to fetch again."""
 
+import collections
 import re
 from collections.abc import Container, Mapping, Sequence
 
@@ -11,7 +12,8 @@ from backscroll.core.view import Source
 _RESULTS = ("found", "output", "code", "verdict", "value", "heading", "signature")
 # The shares of the room that governing documents, and those and what was read back together, may take whole.
 _GUIDES_SHARE, _WHOLE_SHARE = 0.45, 0.6
-_EARLY_ROUNDS, _SHORTEST_DOCUMENT, _MOST_GUIDES = 3, 400, 3
+_EARLY_ROUNDS, _SHORTEST_DOCUMENT = 3, 400
+_MOST_AT_ONCE, _MOST_GUIDES = 2, 4
 _SENTENCE = re.compile(r"[^\W\d]{2}[.。।](?:\s|$)|。")
 
 
@@ -25,22 +27,18 @@ def with_guides(
     documents = [at for at in range(first_new, len(sources)) if _is_document(sources[at])]
     if not documents:
         return list(sources)
-    heads = [set(words_of(each.candidates[0].text)) if each.tool else set() for each in sources]
-    named = set(words_of("\n".join(said)))
-    found = []
+    heads = {each.candidates[0].text for each in sources if each.tool}
+    spread = collections.Counter(word for head in heads for word in set(words_of(head)))
+    named, found = set(words_of("\n".join(said))), []
     for at in documents:
-        source = sources[at]
-        others = (
-            head
-            for other, head in zip(sources, heads, strict=True)
-            if other.candidates[0].text != source.candidates[0].text
-        )
-        own = {word for word in heads[at].difference(*others) if len(word) > 3}
-        own = {piece for word in own for piece in word.split(b"_")[-1:]} | own
-        if (calls.get(source.tool, 0) <= 1 and source.round <= _EARLY_ROUNDS) or own & named:
+        # Only a word that no other call has can name it, and a tool such as get_handbook is named by its last word.
+        own = [word for word in words_of(sources[at].candidates[0].text) if spread[word] == 1 and len(word) > 3]
+        is_named = not named.isdisjoint([*own, *(word.rpartition(b"_")[2] for word in own)])
+        if is_named or (calls.get(sources[at].tool, 0) <= 1 and sources[at].round <= _EARLY_ROUNDS):
             found.append(at)
     # Many documents that were all named are the material of the work, and not its rules.
-    guides = found if len(found) <= _MOST_GUIDES else [at for at in found if calls.get(sources[at].tool, 0) <= 1]
+    are_few = len(found) <= _MOST_AT_ONCE and len(_guides(sources)) < _MOST_GUIDES
+    guides = [at for at in found if are_few or calls.get(sources[at].tool, 0) <= 1]
     marked = list(sources)
     for at in guides:
         marked[at] = _with_result_as(_with_result_as(marked[at], "outline", ["heading"]), "guide")
@@ -55,7 +53,8 @@ def _is_document(source: Source) -> bool:
 
 
 def with_needed(sources: Sequence[Source], needed: Sequence[int]) -> list[Source]:
-    return [_with_result_as(each, "needed") if at in needed else each for at, each in enumerate(sources)]
+    marked = {at: _with_result_as(sources[at], "needed") for at in needed}
+    return [marked.get(at, each) for at, each in enumerate(sources)]
 
 
 def _with_result_as(source: Source, kind: str, kinds: Sequence[str] = _RESULTS) -> Source:

@@ -14,7 +14,7 @@ _NEW, _STALE = 0.7, 0.1
 # A call that differs in one word is still another call, and a refund that was made twice was paid twice.
 _LEAST_NOVELTY = {"action": 0.5, "failure": 0.3, "edit": 0.3, "lookup": 0.2, "value": 0.7}
 _LEAST_WORTH = 0.01  # Below this, a candidate is noise even where there is room for it.
-_HEAD_SHARE = 0.5
+_HEAD_SHARE = 0.5  # The first candidate of a source pays for this much of its head.
 _NEARLY = 0.9  # A candidate that is nearly the best is taken, which saves most returns to the queue.
 _LINE_CHARS = 8  # What a reference and a mark for a cut add.
 
@@ -72,7 +72,7 @@ def ranked(
         if (novelty := max(len(wording - told) / len(wording), _LEAST_NOVELTY.get(kind, 0) * (not is_bare))) < _STALE:
             continue
         worth *= min(1.0, novelty / _NEW)
-        if at and (index, 0) not in taken:  # The first candidate of a source pays for some of its head.
+        if at and (index, 0) not in taken:
             worth *= len(text) / (len(text) + _HEAD_SHARE * (len(by_place[index][0].text) + _LINE_CHARS))
         if queue and worth < -queue[0][0] * _NEARLY:
             heapq.heappush(queue, (-worth, order, best))
