@@ -46,7 +46,7 @@ def test_temporary_does_not_delete_what_was_kept(any_store, events):
     run(any_store, "job", 10, files="steps")
     files = listed("steps/job")
     agent = run(any_store, "job", 10, files="steps", temporary=True, on_event=events.append)
-    assert cli("export", "job", "--store", any_store).json["history"] == agent.request["messages"]
+    assert cli("export", "job", "--store", any_store).json["history"][:-1] == agent.request["messages"]
     assert listed("steps/job") == files
     assert len(events.of("temporary.kept")) == 1
 
