@@ -85,7 +85,9 @@ def test_a_transcript_scores_as_it_does_through_the_library(serve, provider, sha
 
     def manager(judge):
         provider.providers[judge.wire] = over_http(judge, score)
-        return sdk_step(judge.wire, str(serve(provider, options={"window": WINDOW}).base_url), stream, headers)
+        return sdk_step(
+            judge.wire, str(serve(provider, recall=False, options={"window": WINDOW}).base_url), stream, headers
+        )
 
     path = shared / "transcripts" / name
     tally = score.replay(path, manager, WINDOW)

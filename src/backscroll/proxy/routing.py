@@ -25,8 +25,10 @@ def route(
     home = engine.name_by_content(request, tenant) if id is None else scoped(id, tenant)
     if request.wire.held_by_provider(request.fields):
         holder = engine.holder_of(request.fields.get("previous_response_id"), tenant) or home
+        if id is None:
+            return engine.follow(holder, request, hints)[1]
         # A session's sub-agents have names that start with its own.
-        return begin(engine.conversation(holder if id is None or holder.startswith(home) else home), request, hints)
+        return begin(engine.conversation(holder if holder.startswith(home) else home), request, hints)
     # Clients ask for a title while their first step is on its way, and both must not find the name free.
     with engine.exclusive(home):
         found = _choose(engine, home, request, is_named=id is not None)
