@@ -1,6 +1,8 @@
 """What one model call does by default, through `wrap` and the proxy, with the real SDKs. The model is scripted."""
 
+import itertools
 import json
+import re
 
 import httpx2
 import openai
@@ -8,6 +10,7 @@ import pytest
 
 import backscroll
 from backscroll.engine.call import lookups
+from backscroll.tokens.models import cost
 from integrations.doors import SEARCH, connecting, doors, scripted, streaming
 from kit import histories as h
 from kit.models import ALL_WIRES, ask, said, turn
@@ -150,6 +153,63 @@ def test_a_refusal_of_the_users_message_is_told_as_it_was_and_costs_no_cache(con
     assert provider.requests[-1]["messages"][: len(before)] == before
 
 
+def calling_as_before(wire, answer):
+    """A script that takes no notice of the request's tools, and searches for as long as it sees no findings as text."""
+    numbers = itertools.count()
+
+    def script(body):
+        if answer and "was looked up for you" in json.dumps(body):
+            return turn(wire, answer)
+        return turn(wire, "", (f"s{next(numbers)}", *SEARCH[1:]))
+
+    return script
+
+
+@pytest.mark.parametrize(("wire", "stream"), [*zip(ALL_WIRES, itertools.cycle([False, True]))])
+def test_a_model_that_calls_tools_which_it_lacks_gets_its_findings_as_text(connect, monkeypatch, wire, stream):
+    monkeypatch.setattr(lookups, "MOST_ROUNDS", 1)
+    provider, client = connect(wire, recall=True)
+    provider.script, api, items = calling_as_before(wire, "It is 7."), client(), [said(wire, "My vault_pin is 7.")]
+    for turns in (1, 2):
+        items += [*ask(wire, api, items, stream), said(wire, "Sure?")]
+        last = json.dumps(provider.requests[-1])
+        assert (str(items).count("It is 7."), len(provider.requests), provider.invalid) == (turns, 4 * turns, [])
+        assert ("[history search: 1 found]" in last, "history_search" in last) == (True, False)
+
+
+@streaming
+@doors
+def test_a_model_that_never_answers_is_an_error_and_no_empty_success(connect, monkeypatch, door, stream):
+    monkeypatch.setattr(lookups, "MOST_ROUNDS", 1)
+    provider, client = connect("chat", door, recall=True)
+    provider.script = calling_as_before("chat", None)
+    with pytest.raises(backscroll.NoAnswerError if door == "wrap" else openai.APIError, match="gave no answer"):
+        ask("chat", client().with_options(max_retries=2), [h.user("Hi")], stream)
+    assert len(provider.requests) == 4
+
+
+@streaming
+def test_a_model_that_says_nothing_after_a_lookup_is_asked_once_more(connect, stream):
+    provider, client = connect("chat", recall=True)
+    scripted(provider, turn("chat", "", SEARCH), turn("chat", ""), turn("chat", "No."))
+    (message,) = ask("chat", client(), [h.user("Hi")], stream)
+    assert (message.content, len(provider.requests[-1]["messages"])) == ("No.", 1)
+
+
+def test_a_call_to_our_tools_is_answered_although_the_provider_refuses_them(connect):
+    provider, client = connect("chat", recall=True)
+    imitate = calling_as_before("chat", "No.")
+
+    def refuse_tools(body):
+        if has_ours(body):
+            raise ProviderError("Too many tools.")
+        return imitate(body)
+
+    provider.script = refuse_tools
+    (message,) = ask("chat", client(), [h.user("Hi")], stream=False)
+    assert (message.content, message.tool_calls, len(provider.requests)) == ("No.", None, 3)
+
+
 def test_a_series_of_lookups_ends_at_its_deadline(connect, monkeypatch):
     monkeypatch.setattr(lookups, "MOST_SECONDS", -1)
     provider, client = connect("chat", recall=True)
@@ -236,19 +296,52 @@ def test_a_chain_of_responses_is_fitted_and_recalled_across_workers_and_forks(co
     compactions = len(events.of("compaction.after"))
     assert sum("previous_response_id" not in body for body in provider.requests) == compactions + 1 > 2
     assert all(text in provider.last_text for text in ("Be brief.", "Never touch the auth schema."))
-    assert "90417" not in provider.last_text
+    assert "Read file 1." not in [item.get("content") for item in provider.requests[-1]["input"]]
 
     # The lookup is followed by a reply that calls both our tool and the caller's.
     both = turn("responses", "", ("s2", *SEARCH[1:]), ("mine", "read_file", {}))
     scripted(provider, turn("responses", "Wait.", SEARCH), both, *[turn("responses", "Done.")] * 2)
     asked = link(workers[0], chain[-1], "Go on.", stream)
     link(workers[1], asked, h.results("responses", ("mine", "x = 1")), stream)
-    assert (provider.last_text.count("[history search: "), "90417" in provider.last_text) == (2, True)
+    outputs = [item.get("output", "") for item in provider.requests[-1]["input"]]
+    assert ["90417" in each for each in outputs if each.startswith("[history search: ")] == [True, True]
 
     link(workers[0], chain[1], "Start over.", stream)
-    assert (provider.requests[-1]["previous_response_id"], "Read file 1." in provider.last_text) == (chain[1].id, False)
+    assert ("Read file 0." in provider.last_text, "Read file 1." in provider.last_text) == (True, False)
     assert (provider.invalid, provider.overflows, events.of("history.unmanaged")) == ([], 0, [])
-    assert len({event["conversation"] for event in events}) == 1
+    assert len({event["conversation"] for event in events}) == 2  # Without an id, a fork is a conversation.
+
+
+@doors
+def test_strangers_whose_chains_open_alike_part_and_can_be_deleted_apart(connect, store, events, door):
+    provider, client = connect("responses", door)
+    api, last, ids = client(), {}, {}
+
+    def go_on(name, text):
+        scripted(provider, turn("responses", "Hello." if name == "cy" else f"Hello {name}."))
+        last[name] = link(api, last.get(name), text)
+        ids[name] = events.of("usage")[-1]["conversation"]
+
+    for name, text in [("ann", "Hi"), ("bob", "Hi"), ("ann", "ann-secret"), ("cy", "Hi"), ("bob", "bob-secret")]:
+        go_on(name, text)
+    go_on("cy", "cy-secret")
+    assert len(set(ids.values())) == 3
+    cli("rm", ids["ann"], "--store", store)
+    for name in ("bob", "cy"):
+        before = last[name].id, ids[name]
+        go_on(name, "Go on.")
+        assert (provider.requests[-1]["previous_response_id"], ids[name]) == before
+        assert (provider.last_text.count("-secret"), f"{name}-secret" in provider.last_text) == (1, True)
+    assert (provider.invalid, events.of("history.unmanaged")) == ([], [])
+
+
+def test_a_fork_of_a_named_chain_stays_a_link_in_its_conversation(connect, events):
+    provider, client = connect("responses")
+    first = link(api := client().with_options(default_headers={CONVERSATION: "job"}), None, "Hi")
+    for text in ("One way.", "Another."):
+        link(api, first, text)
+    assert provider.requests[-1]["previous_response_id"] == first.id
+    assert {event["conversation"] for event in events} == {"job"}
 
 
 def test_a_response_that_is_not_the_callers_own_passes_through_with_a_warning(connect, events):
@@ -292,6 +385,35 @@ def test_headers_of_a_whole_client_name_the_conversation_and_never_reach_the_pro
     assert (bool(seen), {CONVERSATION, OWNER} & set(seen)) == (True, set())
     with backscroll.Conversation("job-7", store=store, owner="ann") as chat:
         assert "Hello" in str(chat.history())
+
+
+def test_a_google_genai_whose_streams_hold_plain_json_is_refused(monkeypatch):
+    from google import genai
+
+    def request_streamed(self, http_method, path, request_dict, http_options=None) -> "Generator[Any, None, None]":  # noqa: F821
+        """As in version 1.20."""
+
+    plain = genai.Client(api_key="k", http_options={"base_url": "http://mock.invalid"})
+    monkeypatch.setattr(type(plain._api_client), "request_streamed", request_streamed)
+    with pytest.raises(backscroll.SettingsError, match=r"google-genai .* 1\.30"):
+        backscroll.wrap(plain, store=":memory:")
+
+
+def test_the_proxys_metrics_have_what_the_provider_billed_for_hidden_rounds_too(connect):
+    provider, client = connect("chat", "proxy", recall=True)
+    dollars, replies = [], iter([turn("chat", "", SEARCH), turn("chat", "No.")])
+
+    def bill(_):
+        dollars.append(cost("gpt-4o", input_tokens=provider.sizes[-1], cached=provider.cached, output_tokens=5))
+        return next(replies)
+
+    provider.script = bill
+    (api := client()).chat.completions.create(model="gpt-4o", messages=[h.user("Hi")], max_tokens=99)
+    page = httpx2.get(str(api.base_url.join("/metrics"))).text
+    series = {of: float(n) for of, n in re.findall(r'backscroll_cost\{of="(\w+)",unit="dollars"\} (\S+)', page)}
+    assert (series["managed"], len(dollars)) == (pytest.approx(sum(dollars)), 2)
+    assert series["saving"] == pytest.approx(series["unmanaged"] - series["managed"])
+    assert series["saving"] < 0
 
 
 @pytest.mark.parametrize("headers", [{OWNER: "bob"}, {CONVERSATION: "other"}, {OWNER: ""}, {OWNER: None}])

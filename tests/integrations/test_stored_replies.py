@@ -27,3 +27,13 @@ def test_the_agents_sdk_can_leave_its_history_with_the_provider(open_app, events
     app.wait(app.adapter.run(app.agent, "Thanks.", previous_response_id=result.last_response_id, **options))
     assert (result.final_output, app.provider.invalid, app.provider.overflows) == (NEEDLE, [], 0)
     assert (bool(events.of("compaction.after")), events.of("history.unmanaged")) == (True, [])
+
+
+def test_langchain_can_leave_its_history_with_the_provider_until_a_compaction(open_app, events):
+    app = open_app(LangChain, wire="responses", model={"use_previous_response_id": True})
+    respond = app.provider._response  # LangChain goes on only from an id that starts as OpenAI's do.
+    app.provider._response = lambda *given: (made := respond(*given)) | {"id": f"resp_{made['id']}"}
+    play(app.provider, reading_then_recalling("responses", 7, size=10_000))
+    assert (app.run(TASK).answer, app.provider.invalid, app.provider.overflows) == (NEEDLE, [], 0)
+    links = ["previous_response_id" in body for body in app.provider.requests]
+    assert (links[1], links[-1], bool(events.of("compaction.after"))) == (True, False, True)

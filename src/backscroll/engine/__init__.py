@@ -7,7 +7,7 @@ package, which import-linter enforces. A door fits a request with `begin`, and t
 from backscroll.engine.call.attempt import Attempt, Said, begin_on_thread
 from backscroll.engine.call.drivers import AS_IT_IS, Codec, arun, run
 from backscroll.engine.call.model_call import ModelCall, Work
-from backscroll.engine.call.own_tools import client_tools, has_client_tools
+from backscroll.engine.call.own_tools import client_tools
 from backscroll.engine.call.replies import BILL_KEY, Bill
 from backscroll.engine.comparison import Comparison
 from backscroll.engine.conversation import Conversation
@@ -45,7 +45,6 @@ __all__ = [
     "client_tools",
     "configure",
     "finish_summaries",
-    "has_client_tools",
     "owner_of",
     "run",
     "run_tool",

@@ -98,6 +98,7 @@ class Engine:
             try:
                 attempt = Attempt.begin(Position(session, Branching.NEVER), request, hints)
             except DivergedError:
+                request = chains.in_full(request, hints.tenant, session.journal)
                 id = self.fork(id, request)
                 continue
             position = Position(session, Branching.STARTS_AFRESH)

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from backscroll.engine import Attempt, Engine, Hints, ModelCall, Work, arun
-from backscroll.errors import BackscrollError, CannotFitError, InvalidRequestError, StoreError
+from backscroll.errors import BackscrollError, CannotFitError, InvalidRequestError, NoAnswerError, StoreError
 from backscroll.jsonio import Json
 from backscroll.proxy import codings
 from backscroll.proxy.callers import CONVERSATION_HEADER, Tenancy, credentials
@@ -144,7 +144,7 @@ class Exchange:
             async for event in events:
                 yield http.frame(event)
         except (UpstreamError, BackscrollError) as error:
-            yield framing.frame(self._wire.error_event(f"the model could not be asked again after a lookup: {error}"))
+            yield framing.frame(self._wire.error_event(f"backscroll: the call failed after a lookup: {error}"))
 
     async def _ask(self, body: Json | None) -> Answer:
         """Send a body, or else the client's own bytes."""
@@ -191,4 +191,6 @@ def _refusal(error: Exception) -> RefusedError:
         return RefusedError(400, f"prompt is too long: {error}", "context_length_exceeded")
     if isinstance(error, RefusedError):
         return error
+    if isinstance(error, NoAnswerError):
+        return RefusedError(424, str(error), "no_answer")  # SDKs would repeat a 502, and pay for every round again.
     return RefusedError(503 if isinstance(error, StoreError) else 400, str(error))

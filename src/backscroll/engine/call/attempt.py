@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, cast
 from backscroll.core.layout import Slot, layout
 from backscroll.core.tools.specs import READ
 from backscroll.engine.call.chains import Link, add_link, link_of, named_by
-from backscroll.engine.call.own_tools import Offer
+from backscroll.engine.call.own_tools import Offer, Use
+from backscroll.engine.call.retelling import retold
 from backscroll.engine.options import Hints
 from backscroll.engine.state import held
 from backscroll.engine.state.position import Position
@@ -21,7 +22,6 @@ from backscroll.errors import BackscrollError, InvalidRequestError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.ingest import Branching, Reading, add_reply
 from backscroll.log.log import Batch
-from backscroll.log.names import is_found_by_content
 from backscroll.log.own_tools import own_tools_in
 from backscroll.telemetry.events import warning
 from backscroll.wire.refusals import classify, rejection_status, status_of, words_of
@@ -66,8 +66,10 @@ class Attempt:
         self.measure = fitted.measure  # What was counted, or None if the provider holds the history.
         self.is_held = call.request.uses_stored and not link  # The reply is to be added to a history held here.
         self.is_unchanged = fitted.step is not None and not fitted.step.altered  # It is recorded, and sent whole.
-        # Our tools in the request: the usual name of each, by the name that it has there.
+        # The tools whose calls we answer, as in `Offer.names`. A model may call them in a request that lacks them.
         self.our_tools = offer.names if offer and not call.hints.shadow else {}
+        self.offers_tools = offer is not None and offer.are_sent
+        self.is_retold = offer is not None and offer.use is Use.RETOLD
 
         # These are for doors that carry the body over to a framework's own objects.
         outgoing = fitted.outgoing
@@ -92,11 +94,8 @@ class Attempt:
         def first(request: Request, end: int = 0, link: Link | None = None) -> "Attempt":
             offer = Offer.for_request(request, hints, has_owner=session.log.owner is not None)
             # Stubs name a handle only for history tools that run elsewhere.
-            handle, branching = hints.handle and bool(own_tools_in(request).offered_as(READ)), position.branching
-            if link and is_found_by_content(session.name):
-                # Strangers who open alike have their chains in one conversation, and a handle tells no branch.
-                handle, branching = False, Branching.STARTS_AFRESH
-            return cls(position, Call(request, replace(hints, handle=handle), branching, end=end), offer, link)
+            handle = hints.handle and bool(own_tools_in(request).offered_as(READ))
+            return cls(position, Call(request, replace(hints, handle=handle), position.branching, end=end), offer, link)
 
         if not isinstance(request, Request):
             forced = hints.wire or session.config.settings.wire
@@ -113,9 +112,10 @@ class Attempt:
     @property
     def body(self) -> Json:
         """The request to send. Items that needed no change are the caller's own objects."""
-        return self.request.wire.for_caller(
-            self._link.body(self._fitted, self.request) if self._link else self._fitted.body
-        )
+        wire, fitted = self.request.wire, self._fitted
+        if self.is_retold:
+            return wire.for_caller(retold(fitted, self.request, self.our_tools))
+        return wire.for_caller(self._link.body(fitted, self.request) if self._link else fitted.body)
 
     def done(self, usage: Usage | None, reply: Said | None = None) -> None:
         """The provider answered. Its usage, if it gave any, corrects the count for later steps."""
@@ -125,8 +125,10 @@ class Attempt:
         usage = usage if usage and usage.input else None  # Frameworks report zeros for a provider that gave none.
         session.monitor.spans.answered(measure.step, usage[:4] if usage else ())
         if usage and self._call.hints.shadow:  # It measures the caller's request, and ours only while they are alike.
-            is_alike = self.is_unchanged and not (self.offer and self.offer.names)
+            is_alike = self.is_unchanged and not self.offers_tools
             usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
+        elif usage and self.is_retold:  # It does not measure the request that we counted.
+            usage = usage._replace(request=0)
         storing = functools.partial(self._add_reply, reply, measure) if reply and reply.items and measure.step else None
         try:
             if usage:
@@ -173,7 +175,7 @@ class Attempt:
         if self._suspicion:
             return self._failed_without_tools(self._suspicion, error, is_overflow=is_overflow)
         is_refusal = rejection_status(error) or status_of(error) in _MAY_REFUSE_TOOLS
-        suspected = self.offer if self.our_tools and is_refusal and not is_overflow else None
+        suspected = self.offer if self.offers_tools and is_refusal and not is_overflow else None
         # Tools that were taken before are blamed last, since leaving them out could also cure a slight overflow.
         if suspected and not (suspected.were_sent and (measure.answered or call.retry)):
             return self._without_tools(call, error, is_last_resort=False) or self._mended(error)
@@ -193,7 +195,7 @@ class Attempt:
 
     def _without_tools(self, call: Call, error: Any, *, is_last_resort: bool) -> "Attempt | None":
         with contextlib.suppress(BackscrollError):
-            attempt = Attempt(self.position, call, None, self._link)
+            attempt = Attempt(self.position, call, self.offer and self.offer.with_use(Use.WITHHELD), self._link)
             attempt._suspicion = _Suspicion(self, error, is_last_resort, attempt.measure)
             return attempt
         return None
@@ -210,7 +212,7 @@ class Attempt:
         self.cause = first_error if is_last_resort else None
         return None if is_last_resort else refused._mended(error)
 
-    def continued(self, items: Sequence[Json], fields: Json, offer: Offer | None) -> "Attempt":
+    def continued(self, items: Sequence[Json], fields: Json, use: Use) -> "Attempt":
         """The attempt for the same request with more items at its end, or with what a held history has gained."""
         request, call = replace(self.request, fields=self.request.fields | fields), self._call._replace(retry=None)
         if self.is_held:
@@ -219,7 +221,7 @@ class Attempt:
             call = call._replace(request=replace(request, items=[*request.items, *items], as_string=False))
         if call.branching is Branching.NEVER:  # Another try at this very request may have gone a different way.
             call = call._replace(branching=Branching.STARTS_AFRESH)
-        return Attempt(self.position, call, offer, self._link)
+        return Attempt(self.position, call, self.offer and self.offer.with_use(use), self._link)
 
     def slots(self) -> list[Slot]:
         """What is sent, before the format merges neighbouring items."""

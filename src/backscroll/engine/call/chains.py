@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from backscroll import jsonio
 from backscroll.core.layout import Kept
+from backscroll.engine.state.journal import Journal
 from backscroll.engine.step.step import Fitted
 from backscroll.errors import StoreError
 from backscroll.jsonio import Json
@@ -63,6 +64,17 @@ def link_of(id: Any, tenant: str, store: Database) -> Link | None:
             if found := store.find_response(_key(tenant, id)):
                 return Link(found[0], found[1].anchor, *jsonio.loads(found[1].body)[:3])
     return None
+
+
+def in_full(request: Request, tenant: str, journal: Journal) -> Request:
+    """A request with the history of the response that it names, so that it can go on in another conversation."""
+    with journal.reading() as log:
+        link = link_of(named_by(request), tenant, log.store)
+        if not link or link.conversation != log.name:
+            return request
+        history = [entry.item for entry in log.entries(log.tree.path(link.end), media=True)]
+        whole = link.request(request, log)
+    return replace(whole, items=[*whole.leading, *history, *request.items], uses_stored=False, as_string=False)
 
 
 def can_be_named(request: Request, response: Any) -> bool:

@@ -4,6 +4,7 @@ import copy
 import functools
 import time
 from dataclasses import replace
+from enum import Enum, auto
 from weakref import WeakKeyDictionary
 
 from backscroll import jsonio
@@ -23,14 +24,23 @@ _BELIEVED_SECONDS, _DOUBTED_SECONDS = 86_400, 300
 _refused: WeakKeyDictionary[object, dict[tuple[str, str], float]] = WeakKeyDictionary()
 
 
+class Use(Enum):
+    """What a request lets the model do with our tools."""
+
+    FREE = auto()
+    FORBIDDEN = auto()  # They are there, since signed thinking may rest on them, but the model must answer in words.
+    WITHHELD = auto()
+    RETOLD = auto()  # They are withheld, and what they found takes the place of the calls. See `retelling.py`.
+
+
 class Offer:
     """Our tools for one call. The step asks for them, since only the log tells whether there is anything to look up."""
 
     def __init__(self, request: Request, hints: Hints) -> None:
-        self.is_waiting = not hints.recall
-        self.names: dict[str, str] = {}  # The usual name of each that was added, by the name that it has there.
-        self.were_sent = False  # The request before this one had them too.
-        self._request, self._tenant, self._forbids = request, hints.tenant, False
+        self.use, self.is_waiting = Use.FREE, not hints.recall
+        self.names: dict[str, str] = {}  # The usual name of each, by the name that the model knows it by.
+        self.are_sent = self.were_sent = False  # In this request, and in the one before it.
+        self._request, self._tenant = request, hints.tenant
 
     @classmethod
     def for_request(cls, request: Request, hints: Hints, *, has_owner: bool) -> "Offer | None":
@@ -44,21 +54,21 @@ class Offer:
     def added_to(self, request: Request, log: Log, tip: int) -> Request:
         step = log.previous_step(tip)
         view = log.view(step.view if step else 0)
-        self.names, self.were_sent = {}, READ in view.recall
-        if self._was_refused(log):
-            self.is_waiting = False
-            return request
+        self.were_sent = READ in view.recall
+        is_withheld = self.use in (Use.WITHHELD, Use.RETOLD) or self._was_refused(log)
         # Once they have joined they stay, since every change to the tools costs the prompt cache.
-        self.is_waiting &= not (self.were_sent or view.folded or view.edits or log.owner)
+        self.is_waiting &= not (is_withheld or self.were_sent or view.folded or view.edits or log.owner)
         if self.is_waiting:
             return request
-        request, self.names = with_our_tools(request, has_owner=log.owner is not None)
-        return replace(request, fields=request.wire.forbidding_calls(request.fields)) if self._forbids else request
+        offered, self.names = with_our_tools(request, has_owner=log.owner is not None)
+        self.are_sent = not is_withheld
+        if self.use is Use.FORBIDDEN:
+            offered = replace(offered, fields=request.wire.forbidding_calls(offered.fields))
+        return request if is_withheld else offered
 
-    def forbidden(self) -> "Offer":
-        """The same tools, which signed thinking may rest on, in a request that must be answered in words."""
+    def with_use(self, use: Use) -> "Offer":
         offer = copy.copy(self)
-        offer._forbids = True
+        offer.use = use
         return offer
 
     def remember_refusal(self, journal: Journal, tip: int) -> None:

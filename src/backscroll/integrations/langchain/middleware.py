@@ -10,11 +10,12 @@ from typing import Any, Unpack
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import ToolCallRequest, TracePolicy, omit_payload
 from langchain.tools import ToolRuntime
+from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_stream_writer
 
 from backscroll.core.tools.specs import tool_specs
-from backscroll.engine import Attempt, ModelCall, Options, arun, run, run_tool
+from backscroll.engine import Attempt, ModelCall, Options, arun, run, run_tool, warn_unmanaged
 from backscroll.errors import SettingsError
 from backscroll.integrations.adapter import Adapter, engine_for
 from backscroll.integrations.langchain import deep_agents, models, private_api
@@ -76,6 +77,8 @@ class BackscrollMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
     def _begin(self, request: ModelRequest[Any], loop: Any = None) -> tuple[MappedCall, Attempt]:
         agent, history = self._runs.agent(request.runtime, request.state), request.messages
+        if models.is_chained(request.model) and not isinstance(request.model, BaseChatModel):
+            warn_unmanaged(self._engine, "the history of a bound or configurable model with use_previous_response_id")
         if agent.message_map.is_new:
             deep_agents.take_over(request.tools, self)
             history = deep_agents.without_evictions(history, request.state)

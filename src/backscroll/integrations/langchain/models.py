@@ -61,6 +61,10 @@ def setup_of(request: ModelRequest[Any], schemas: ToolSchemas, loop: Any = None)
 
 def with_options(request: ModelRequest[Any], attempt: Attempt) -> ModelRequest[Any]:
     model, settings = request.model, dict(request.model_settings)
+    if is_chained(model) and isinstance(model, BaseChatModel) and not attempt.is_unchanged:
+        # The provider's copy of the history is not the fitted one, so that must be sent in full.
+        in_full = {"use_previous_response_id": False, "use_responses_api": True}
+        return request.override(model=model.model_copy(update=in_full))
     if not _is_anthropic(model):
         return request
     # Only the automatic breakpoint: middleware after this one may use the other three, and a fifth is refused.
@@ -71,6 +75,11 @@ def with_options(request: ModelRequest[Any], attempt: Attempt) -> ModelRequest[A
         if betas := beta_header(attempt.body, ",".join(_option(request, "betas") or ())):
             settings["betas"] = betas.split(",")
     return request.override(model=model, model_settings=settings)
+
+
+def is_chained(model: Any) -> bool:
+    """Whether it sends only the newest messages, and names a response that the provider holds for the rest."""
+    return getattr(model, "use_previous_response_id", False) is True
 
 
 def usage_of(response: ModelResponse[Any]) -> Usage | None:
