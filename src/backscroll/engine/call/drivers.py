@@ -1,8 +1,11 @@
-"""Runs a `ModelCall` with a function that sends, in sync or async code. Nothing is decided here."""
+"""Runs a `ModelCall` with a function that sends, in sync or async code. Nothing is decided here.
+
+There is one loop, written as a coroutine. In sync code nothing that it awaits ever waits, so it needs no event loop.
+"""
 
 import contextlib
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, NamedTuple, Self
 
 from backscroll.engine.call.model_call import Give, HungUp, ModelCall, Send, Signal, Work
@@ -24,12 +27,7 @@ AS_IT_IS = Codec()
 
 def run(call: ModelCall, send: Sender, codec: Codec = AS_IT_IS) -> Any:
     """The caller's response, or its stream, which has been read up to its first event."""
-    stream = _Stream(call, send, codec)
-    try:
-        return stream._outcome(stream._advance())
-    except BaseException:
-        stream.close()
-        raise
+    return _now(_Stream(call, send, codec, lambda work: work.run())._start())
 
 
 async def arun(
@@ -38,21 +36,24 @@ async def arun(
     """As `run`, for a `send` that may be async. The store is used through `work`, or else on asyncio's threads."""
     import asyncio  # It is slow to import, and loaded already wherever this runs.
 
-    stream = _AsyncStream(call, send, codec)
-    stream._work = work or (lambda each: asyncio.to_thread(each.run))
+    return await _AsyncStream(call, send, codec, work or (lambda each: asyncio.to_thread(each.run)))._start()
+
+
+def _now(coroutine: Coroutine[Any, Any, Any]) -> Any:
     try:
-        return stream._outcome(await stream._advance())
-    except BaseException:
-        await stream.close()
-        raise
+        coroutine.send(None)
+    except StopIteration as end:
+        return end.value
 
 
 class _Driver:
     """It also stands in for the SDK's own stream, whose attributes and type show through."""
 
-    def __init__(self, call: ModelCall, send: Sender, codec: Codec) -> None:
-        self._steps, self._send, self._codec = call.steps(), send, codec
-        self._source: Any = None
+    _is_async = False
+
+    def __init__(self, call: ModelCall, send: Sender, codec: Codec, work: Callable[[Work], Any]) -> None:
+        self._steps, self._send, self._codec, self._work = call.steps(), send, codec, work
+        self._source: Any = None  # The SDK's open stream.
         self._first: Give | None = None
         self._result: Any = None
 
@@ -63,53 +64,58 @@ class _Driver:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._source, name)
 
-    def _step(self, outcome: Any, error: BaseException | None) -> Signal | Send | Work | Give | None:
+    async def _start(self) -> Any:
         try:
-            return self._steps.send(outcome) if error is None else self._steps.throw(error)
-        except StopIteration as end:
-            self._result = end.value
-            return None
+            self._first = await self._advance()
+            return self if self._first or self._result is Signal.STREAM else self._codec.write(self._result)
+        except BaseException:
+            await self._hang_up()
+            raise
 
-    def _outcome(self, first: Give | None) -> Any:
-        self._first = first
-        return self if first or self._result is Signal.STREAM else self._codec.write(self._result)
+    async def _advance(self, error: BaseException | None = None) -> Give | None:
+        """Do what the call asks until it has an event for the caller, or is over."""
+        outcome = None
+        while True:
+            try:
+                action = self._steps.send(outcome) if error is None else self._steps.throw(error)
+            except StopIteration as end:
+                self._result = end.value
+                return None
+            if isinstance(action, Give):
+                return action
+            try:
+                outcome, error = await self._perform(action), None
+            except Exception as failure:
+                error = failure
 
-    def _opened(self, response: Any, kind: type) -> Any:
-        self._source = response if isinstance(response, kind) else None
-        return self._codec.read(response) if self._source is None else Signal.STREAM
-
-    def _heard(self, event: Any) -> Any:
-        return event if event is Signal.OVER else self._codec.read(event)
-
-    def _close_source(self) -> Any:
+    async def _perform(self, action: Signal | Send | Work) -> Any:
+        if isinstance(action, Work):
+            return await self._ready(self._work(action))
+        if isinstance(action, Send):
+            response = await self._ready(self._send(action.body))
+            self._source = response if isinstance(response, AsyncIterator if self._is_async else Iterator) else None
+            return self._codec.read(response) if self._source is None else Signal.STREAM
+        if action is Signal.READ:
+            event = await anext(self._source, Signal.OVER) if self._is_async else next(self._source, Signal.OVER)
+            return event if event is Signal.OVER else self._codec.read(event)
         close = getattr(self._source, "aclose", None) or getattr(self._source, "close", None)
-        return close and close()
+        return await self._ready(close and close())
+
+    async def _ready(self, value: Any) -> Any:
+        return await value if self._is_async and inspect.isawaitable(value) else value
+
+    async def _hang_up(self) -> None:
+        with contextlib.suppress(HungUp):
+            await self._advance(HungUp())
+        await self._perform(Signal.CLOSE)
 
 
 class _Stream(_Driver):
-    def _advance(self, error: BaseException | None = None) -> Give | None:
-        """Do what the call asks until it has an event for the caller, or is over."""
-        outcome = None
-        while (action := self._step(outcome, error)) is not None and not isinstance(action, Give):
-            outcome = error = None
-            try:
-                if isinstance(action, Send):
-                    outcome = self._opened(self._send(action.body), Iterator)
-                elif isinstance(action, Work):
-                    outcome = action.run()
-                elif action is Signal.READ:
-                    outcome = self._heard(next(self._source, Signal.OVER))
-                else:
-                    self._close_source()
-            except Exception as failure:
-                error = failure
-        return action
-
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> Any:
-        given, self._first = self._first or self._advance(), None
+        given, self._first = self._first or _now(self._advance()), None
         if given is None:
             raise StopIteration
         return self._codec.write(given.event)
@@ -121,30 +127,12 @@ class _Stream(_Driver):
         self.close()
 
     def close(self) -> None:
-        with contextlib.suppress(HungUp):
-            self._advance(HungUp())
-        self._close_source()
+        _now(self._hang_up())
 
 
 class _AsyncStream(_Driver):
-    _work: Callable[[Work], Awaitable[Any]]
-
-    async def _advance(self, error: BaseException | None = None) -> Give | None:
-        outcome = None
-        while (action := self._step(outcome, error)) is not None and not isinstance(action, Give):
-            outcome = error = None
-            try:
-                if isinstance(action, Send):
-                    outcome = self._opened(await _awaited(self._send(action.body)), AsyncIterator)
-                elif isinstance(action, Work):
-                    outcome = await self._work(action)
-                elif action is Signal.READ:
-                    outcome = self._heard(await anext(self._source, Signal.OVER))
-                else:
-                    await _awaited(self._close_source())
-            except Exception as failure:
-                error = failure
-        return action
+    _is_async = True
+    close = aclose = _Driver._hang_up
 
     def __aiter__(self) -> Self:
         return self
@@ -160,14 +148,3 @@ class _AsyncStream(_Driver):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    async def close(self) -> None:
-        with contextlib.suppress(HungUp):
-            await self._advance(HungUp())
-        await _awaited(self._close_source())
-
-    aclose = close
-
-
-async def _awaited(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value

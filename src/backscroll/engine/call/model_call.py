@@ -90,7 +90,7 @@ class ModelCall:
             if response is not Signal.STREAM:
                 return self.bill.added_to(lookups.shown(response)) if lookups else response
             ending = self.bill.added_to_last(self._wire, self._wanted(lookups.ending())) if lookups else []
-            yield from _giving([*(self._held or ()), *ending])
+            yield from map(Give, [*(self._held or ()), *ending])
             return response
 
     def _accepted(self) -> Steps:
@@ -145,7 +145,7 @@ class ModelCall:
                     if lookups and (lookups.is_one_value or all(map(self._can_wait, events))):
                         continue
                     events, self._held = self._held, None
-                yield from _giving(events)
+                yield from map(Give, events)
         except (Exception, HungUp) as error:
             reply.cut_short(by_caller=isinstance(error, HungUp))
             yield Signal.CLOSE
@@ -158,8 +158,3 @@ class ModelCall:
     def _wanted(self, events: list[Any]) -> list[Any]:
         """The caller does not expect the event of usage that we asked for."""
         return [each for each in events if each is END or not (self._usage_option and self._wire.is_usage_only(each))]
-
-
-def _giving(events: list[Any]) -> Steps:
-    for event in events:
-        yield Give(event)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from backscroll.integrations.sdks.calls import Calls, named_in, without_ours
+from backscroll.integrations.sdks.calls import Call, Calls, named_in, without_ours
 from backscroll.jsonio import Json
 from backscroll.wire import WIRES
 from backscroll.wire.transport import Route
@@ -23,7 +23,7 @@ def recognises(client: Any) -> bool:
 def wrapped(client: Any, calls: Calls) -> Any:
     plain = getattr(client, "_backscroll_plain", client)
 
-    def call(method: Any, /, **arguments: Any) -> Json:
+    def call(method: Any, /, **arguments: Any) -> Any:
         # boto3 takes no extra headers, so the conversation and its owner are named in the request's metadata.
         if names := named_in(metadata := arguments.get("requestMetadata")):
             del arguments["requestMetadata"]
@@ -36,9 +36,8 @@ def wrapped(client: Any, calls: Calls) -> Any:
             response.update(whole := method(**body))
             return _events(whole["stream"]) if "stream" in whole else whole
 
-        reply = (made := calls.begin(arguments, Route("bedrock"), names)).run(send)
-        fitted: Json = made.own(_Response(response | {"stream": reply} if "stream" in response else reply))
-        return fitted
+        reply = (made := Call(calls, arguments, Route("bedrock"), names)).run(send)
+        return made.own(_Response(response | {"stream": reply} if "stream" in response else reply))
 
     def close() -> None:
         calls.close()

@@ -29,8 +29,6 @@ from backscroll.jsonio import Json
 from backscroll.wire.transport import Route
 
 HEADER, OWNER_HEADER = OUR_HEADERS = ("x-backscroll-conversation", "x-backscroll-owner")
-
-
 # The conversation and the bill of each response that is still in use, by the response's `id`.
 origins: dict[int, tuple[Conversation, Bill]] = {}
 
@@ -39,14 +37,9 @@ class Calls:
     """The model calls of one wrapped client, which go to one conversation or, with an engine, to many."""
 
     def __init__(self, source: Conversation | Engine, *, recall: bool | None) -> None:
-        self._source, self._recall = source, recall
+        self._source, self.recall = source, recall
 
-    def begin(self, request: Json, route: Route, names: Json, window: int | None = None) -> "Call":
-        """`names` is what `named_in` found."""
-        hints = Hints(wire=route.wire, model=route.model, window=window, recall=route.generates and self._recall)
-        return Call(functools.partial(self._fit, names), request, hints)
-
-    def _fit(self, names: Json, request: Json, hints: Hints) -> tuple[Conversation, Attempt]:
+    def fit(self, request: Json, hints: Hints, names: Json) -> tuple[Conversation, Attempt]:
         if isinstance(chat := self._source, Engine):
             return chat.for_owner(names.get(OWNER_HEADER)).begin(request, hints, names.get(HEADER))
         for header, own in ((HEADER, chat.id), (OWNER_HEADER, owner_of(chat))):
@@ -69,8 +62,10 @@ class Calls:
 class Call:
     """One model call of a wrapped client. `engine/call/drivers.py` says what `send` and `codec` do."""
 
-    def __init__(self, fit: Callable[[Json, Hints], tuple[Conversation, Attempt]], request: Json, hints: Hints) -> None:
-        self._fit, self._request, self._hints = fit, request, hints
+    def __init__(self, calls: Calls, request: Json, route: Route, names: Json, window: int | None = None) -> None:
+        """`names` is what `named_in` found."""
+        self._fit, self._request = functools.partial(calls.fit, names=names), request
+        self._hints = Hints(wire=route.wire, model=route.model, window=window, recall=route.generates and calls.recall)
 
     def run(self, send: Callable[[Json], Any], codec: Codec = AS_IT_IS) -> Any:
         return self.own(run(self._start(*self._fit(self._request, self._hints)), send, codec))

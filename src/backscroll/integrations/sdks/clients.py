@@ -5,8 +5,7 @@ from typing import Any, TypeVar, Unpack
 
 from backscroll.engine import Bill, Conversation, Engine, Options
 from backscroll.errors import InvalidRequestError, NotFoundError, SettingsError
-from backscroll.integrations.sdks import boto, genai, ollama, stainless
-from backscroll.integrations.sdks import private_api as sdk_private_api
+from backscroll.integrations.sdks import boto, genai, ollama, private_api, stainless
 from backscroll.integrations.sdks.calls import Calls, origins
 
 Client = TypeVar("Client")
@@ -49,6 +48,6 @@ def usage_of(response: Any) -> dict[str, int]:
 
 
 def _origin(response: Any) -> tuple[Conversation, Bill]:
-    if origin := origins.get(id(response)) or origins.get(id(sdk_private_api.inner_stream(response))):
+    if origin := origins.get(id(response)) or origins.get(id(private_api.inner_stream(response))):
         return origin
     raise NotFoundError("this response did not come from a wrapped client")

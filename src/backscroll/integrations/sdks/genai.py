@@ -7,7 +7,7 @@ import json
 from typing import Any
 
 from backscroll.engine import BILL_KEY, Codec
-from backscroll.integrations.sdks.calls import Calls, named_in, sending_without_ours, without_ours
+from backscroll.integrations.sdks.calls import Call, Calls, named_in, sending_without_ours, without_ours
 from backscroll.integrations.unsupported import unsupported
 from backscroll.jsonio import Json
 from backscroll.wire import route_of
@@ -94,5 +94,5 @@ class _Api:
 
         if not route or route.counts:
             return send(request)
-        call = self._calls.begin(request, route, named_in(self._names, headers))
+        call = Call(self._calls, request, route, named_in(self._names, headers))
         return (call.arun if name.startswith("async") else call.run)(send, Codec(read, write))

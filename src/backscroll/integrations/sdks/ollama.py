@@ -66,7 +66,7 @@ class _Hook:
         def send(body: Json) -> Any:
             return self.sender._request(dict, "POST", path, **arguments | {"json": body})
 
-        call = self._calls.begin(arguments["json"], Route(_WIRE.name), self._names, window)
+        call = Call(self._calls, arguments["json"], Route(_WIRE.name), self._names, window)
         return run(call, send, Codec(write=lambda reply: call.own(cls(**reply))))
 
     def close(self) -> Any:

@@ -11,8 +11,8 @@ import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
-from backscroll.integrations.sdks import private_api as sdk_private_api
-from backscroll.integrations.sdks.calls import OUR_HEADERS, Calls, named_in
+from backscroll.integrations.sdks import private_api
+from backscroll.integrations.sdks.calls import OUR_HEADERS, Call, Calls, named_in
 from backscroll.jsonio import Json
 from backscroll.wire import WIRES, route_of
 from backscroll.wire.relay import STALE_HEADERS, Relay
@@ -26,35 +26,91 @@ def recognises(client: Any) -> bool:
 
 def wrapped(client: Any, calls: Calls) -> Any:
     base: Any = getattr(type(client), "_backscroll_base", type(client))
-
-    def close(client: Any) -> Any:
-        calls.close()
-        return base.close(client)
-
-    def prepare_request(client: Any, request: Any) -> Any:
-        for name in OUR_HEADERS:
-            request.headers.pop(name, None)
-        return base._prepare_request(client, request)
-
     # A subclass, because `with_options` makes a new client of the same class.
-    members = {
-        "_prepare_request": prepare_request,
-        "_backscroll_base": base,
-        "post": (_apost if inspect.iscoroutinefunction(base.post) else _post)(base, calls),
-        "close": close,
-    }
-    if hasattr(base, "messages"):
-        members["beta"] = _unthreaded(base)
-    if hasattr(base, "responses"):
-        members["responses"] = _watching_sockets(base, calls)
-    fitted = client.with_options()
-    fitted.__class__ = type(base.__name__, (base,), members)
-    fitted = fitted.with_options()  # Some clients bind their resources to `post` as they are made.
-    sdk_private_api.check(fitted)
+    ours = _AsyncFitted if inspect.iscoroutinefunction(base.post) else _SyncFitted
+    subclass = type(base.__name__, (ours, base), {"_backscroll_base": base, "_backscroll_calls": calls})
+    template: Any = object.__new__(subclass)
+    vars(template).update(vars(client))
+    fitted = template.with_options()  # It is made anew, since resources are bound to the `post` of their first client.
+    private_api.check(fitted)
     return fitted
 
 
-class _Call:
+class _Fitted:
+    """What a wrapped client does differently from `_backscroll_base`, the SDK's own class."""
+
+    _backscroll_base: Any
+    _backscroll_calls: Calls
+
+    def _model_call(self, path: str, arguments: Json) -> "_Call | None":
+        if what := unmanaged_at(path := path.partition("?")[0]):
+            self._backscroll_calls.passes(what)
+        # A request to count tokens is no step of a conversation.
+        if not (route := route_of(path)) or route.counts or not isinstance(arguments.get("body"), Mapping):
+            return None
+        call = _Call(self, route, arguments, self._backscroll_calls)
+        return None if call.wire.has_no_history(call.request) else call
+
+    def _prepare_request(self, request: Any) -> Any:
+        for name in OUR_HEADERS:
+            request.headers.pop(name, None)
+        return self._backscroll_base._prepare_request(self, request)
+
+    def close(self) -> Any:
+        self._backscroll_calls.close()
+        return self._backscroll_base.close(self)
+
+    @functools.cached_property
+    def responses(self) -> Any:
+        """What is sent over a WebSocket never reaches `post`."""
+        resource = self._backscroll_base.responses.__get__(self)
+        if connect := getattr(resource, "connect", None):
+
+            @functools.wraps(connect)
+            def warned(*arguments: Any, **options: Any) -> Any:
+                self._backscroll_calls.passes("a WebSocket connection")
+                return connect(*arguments, **options)
+
+            resource.connect = warned
+        return resource
+
+    @functools.cached_property
+    def beta(self) -> Any:
+        """By default, Anthropic's tool runner leaves the history with the provider, where it cannot be fitted."""
+        resource = self._backscroll_base.beta.__get__(self)
+        runner = getattr(getattr(resource, "messages", None), "tool_runner", None)
+        if runner and "thread" in inspect.signature(runner).parameters:
+            resource.messages.tool_runner = functools.partial(runner, thread=False)
+        return resource
+
+
+class _SyncFitted(_Fitted):
+    def post(self, path: str, **arguments: Any) -> Any:
+        if (call := self._model_call(path, arguments)) is None:
+            return self._backscroll_base.post(self, path, **arguments)
+
+        def send(body: Json) -> Any:
+            call.raw = self._backscroll_base.post(self, path, **call.fitted(body))
+            return call.relay.read(call.raw.http_response)
+
+        raw = call.holding(call.run(send))
+        return call.own(raw if call.wants_raw else raw.parse())
+
+
+class _AsyncFitted(_Fitted):
+    async def post(self, path: str, **arguments: Any) -> Any:
+        if (call := self._model_call(path, arguments)) is None:
+            return await self._backscroll_base.post(self, path, **arguments)
+
+        async def send(body: Json) -> Any:
+            call.raw = await self._backscroll_base.post(self, path, **call.fitted(body))
+            return await call.relay.aread(call.raw.http_response)
+
+        raw = call.holding(await call.arun(send))
+        return call.own(raw if call.wants_raw else await raw.parse())
+
+
+class _Call(Call):
     """One call's arguments, taken apart, and the way back from JSON to the SDK's own objects.
 
     We ask the SDK for its raw response, and put an HTTP response of our own into that. So the SDK parses the outcome as
@@ -66,15 +122,15 @@ class _Call:
         given = (client._client.headers, client.default_headers, self._options.get("headers") or {})
         self._headers = {name.lower(): v for each in given[1:] for name, v in each.items() if isinstance(v, str)}
         self.wire = WIRES[route.wire]
-        self.request = {**arguments["body"], **(self._options.pop(sdk_private_api.EXTRA_BODY, None) or {})}
-        self.made = calls.begin(self.request, route, named_in(*given))
-        self.wants_raw = sdk_private_api.RAW_RESPONSE_HEADER in self._headers
+        self.request = {**arguments["body"], **(self._options.pop(private_api.EXTRA_BODY, None) or {})}
+        super().__init__(calls, self.request, route, named_in(*given))
+        self.wants_raw = private_api.RAW_RESPONSE_HEADER in self._headers
         self.relay, self._began = Relay(self.wire, streams=bool(arguments.get("stream"))), time.monotonic()
         self.raw: Any = None  # The SDK's newest raw response.
 
     def fitted(self, body: Json) -> Json:
         headers = {**(self._options.get("headers") or {}), **self.wire.extra_headers(body, self._headers)}
-        headers |= {} if self.wants_raw else {sdk_private_api.RAW_RESPONSE_HEADER: sdk_private_api.RAW_RESPONSE}
+        headers |= {} if self.wants_raw else {private_api.RAW_RESPONSE_HEADER: private_api.RAW_RESPONSE}
         return self._arguments | {"body": body, "options": self._options | {"headers": headers}}
 
     def holding(self, reply: Any) -> Any:
@@ -99,75 +155,3 @@ class _Call:
         raw.http_response = http.Response(given.status_code, headers=headers, request=given.request, **body)
         raw.http_response.elapsed = datetime.timedelta(seconds=time.monotonic() - self._began)
         return raw
-
-
-def _read(client: Any, path: str, arguments: Json, calls: Calls) -> _Call | None:
-    if what := unmanaged_at(path.partition("?")[0]):
-        calls.passes(what)
-    route = route_of(path.partition("?")[0])
-    # A request to count tokens is no step of a conversation.
-    if not route or route.counts or not isinstance(arguments.get("body"), Mapping):
-        return None
-    call = _Call(client, route, arguments, calls)
-    return None if call.wire.has_no_history(call.request) else call
-
-
-def _post(base: Any, calls: Calls) -> Any:
-    def post(client: Any, path: str, **arguments: Any) -> Any:
-        if (call := _read(client, path, arguments, calls)) is None:
-            return base.post(client, path, **arguments)
-
-        def send(body: Json) -> Any:
-            call.raw = base.post(client, path, **call.fitted(body))
-            return call.relay.read(call.raw.http_response)
-
-        raw = call.holding(call.made.run(send))
-        return call.made.own(raw if call.wants_raw else raw.parse())
-
-    return post
-
-
-def _apost(base: Any, calls: Calls) -> Any:
-    async def post(client: Any, path: str, **arguments: Any) -> Any:
-        if (call := _read(client, path, arguments, calls)) is None:
-            return await base.post(client, path, **arguments)
-
-        async def send(body: Json) -> Any:
-            call.raw = await base.post(client, path, **call.fitted(body))
-            return await call.relay.aread(call.raw.http_response)
-
-        raw = call.holding(await call.made.arun(send))
-        return call.made.own(raw if call.wants_raw else await raw.parse())
-
-    return post
-
-
-def _watching_sockets(base: Any, calls: Calls) -> Any:
-    """What is sent over a WebSocket never reaches `post`."""
-
-    def responses(client: Any) -> Any:
-        resource = base.responses.__get__(client)
-        if connect := getattr(resource, "connect", None):
-
-            @functools.wraps(connect)
-            def warned(*arguments: Any, **options: Any) -> Any:
-                calls.passes("a WebSocket connection")
-                return connect(*arguments, **options)
-
-            resource.connect = warned
-        return resource
-
-    return functools.cached_property(responses)
-
-
-def _unthreaded(base: Any) -> Any:
-    """Unless told not to, Anthropic's tool runner leaves the history with the provider, where it cannot be fitted."""
-
-    def beta(client: Any) -> Any:
-        resource = base.beta.__get__(client)
-        runner = getattr(resource.messages, "tool_runner", None)
-        if runner and "thread" in inspect.signature(runner).parameters:
-            resource.messages.tool_runner = functools.partial(runner, thread=False)
-        return resource
-
-    return functools.cached_property(beta)
