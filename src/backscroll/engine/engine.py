@@ -99,7 +99,7 @@ class Engine:
                 attempt = Attempt.begin(Position(session, Branching.NEVER), request, hints)
             except DivergedError:
                 request = chains.in_full(request, hints.tenant, session.journal)
-                id = self.fork(id, request)
+                id, hints = self.fork(id, request), self.leaving(id, hints)
                 continue
             position = Position(session, Branching.STARTS_AFRESH)
             if attempt.measure and attempt.measure.step:
@@ -124,6 +124,12 @@ class Engine:
                     with contextlib.suppress(ConflictError):
                         self.store.fork(log.secret or "", name, entries[own - 1] - 1, Belonging(log.owner))
         return name
+
+    def leaving(self, id: str, hints: Hints) -> Hints:
+        """The hints for a request that goes from this conversation to another, where erased messages stay erased."""
+        session = self._session(id)
+        with session.journal.lock:
+            return replace(hints, forgotten=hints.forgotten | session.log.forgotten)
 
     def compare(self, id: str, request: Request) -> Comparison:
         """How a request compares with what that conversation has stored."""
