@@ -32,8 +32,10 @@ def route(
     # Clients ask for a title while their first step is on its way, and both must not find the name free.
     with engine.exclusive(home):
         found = _choose(engine, home, request, is_named=id is not None)
+        hints = engine.leaving(found.id, engine.leaving(home, hints))
         while id is None and found.diverges:
             found = engine.compare(engine.fork(found.id, request), request)
+            hints = engine.leaving(found.id, hints)
         name = found.id
         if found.is_aside:
             # It is the last sight of the history before the client replaces it, so its newest round is logged here.
