@@ -190,7 +190,16 @@ def test_passages(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ['{"a":' * 5_000, '{"a":' * 90 + "1" + "}" * 90, "x" * 90_000, "\ud800 " * 300, " " * 30_000 + "a", "[[]]", "\n"],
+    [
+        '{"a":' * 5_000,
+        '{"a":' * 90 + "1" + "}" * 90,
+        "x" * 90_000,
+        "\ud800 " * 300,
+        " " * 30_000 + "a",
+        "[[]]",
+        '{"a": "\ud800',
+        "\n",
+    ],
     ids=lambda text: ascii(text[:8]),
 )
 def test_hostile_text_is_no_error(text):

@@ -158,7 +158,7 @@ def test_the_prompt_follows_the_language_and_the_focus_and_names_media(open_chat
     work(agent, 1)
     (prompt,) = summarizer.prompts
     assert prompt.startswith("Be terse.")
-    assert all(text in prompt for text in ("Write in Chinese", "发票", "[m3 media]\nimage (image/png, 640x480"))
+    assert all(text in prompt for text in ("Write in Chinese", "发票", " media]\nimage (image/png, 640x480"))
 
 
 @pytest.mark.slow

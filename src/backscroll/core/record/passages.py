@@ -41,9 +41,9 @@ def parsed(text: str) -> Any:
         return None
 
 
-def _marked(cut: str) -> str:
+def _marked(cut: str) -> bytes:
     """A value that was cut must not pass for whole. One that ends in a number could not be marked, so that goes."""
-    return cut.rstrip("\\0123456789.…") + "…" * (cut.replace('\\"', "").count('"') % 2)
+    return (cut.rstrip("\\0123456789.…") + "…" * (cut.replace('\\"', "").count('"') % 2)).encode(errors="replace")
 
 
 def passages_of(text: str, size: int = SENTENCE) -> list[Passage]:

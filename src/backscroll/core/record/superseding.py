@@ -4,6 +4,7 @@ What the later step is known to have replaced is replaced, or leaves. The earlie
 reference, unless it is known to be untouched.
 """
 
+import bisect
 import collections
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from backscroll.core.view import Candidate, Source
 
 # An edit may replace part of a line. A shorter part than this could stand in any line.
 _SHORTEST_PART = 8
+_MOST_CHANGES = 100
 _LONGEST_IN_PLACE = 400  # Longer new text is told only by the step that wrote it.
 
 
@@ -30,12 +32,17 @@ def is_same(one: str, other: str) -> bool:
 
 def superseded(sources: Iterable[Source], changes: Sequence[tuple[int, str, Change]]) -> Iterator[Source]:
     """Each of `changes` comes with the number of the entry in which it was made, and the reference of its step."""
-    by_name = collections.defaultdict(list)
-    for each in changes:
+    by_name = collections.defaultdict[str, list[tuple[int, str, Change]]](list)
+    # Of the same change, such as a poll that was made again and again, the last says all.
+    for each in sorted({each[2]: each for each in changes}.values(), key=lambda each: each[0]):
         by_name[_last_name(each[2].subject)].append(each)
     for source in sources:
-        for number, ref, change in by_name.get(_last_name(source.subject), ()):
-            if number > source.number and is_same(change.subject, source.subject):
+        near = by_name.get(_last_name(source.subject), [])
+        later = near[bisect.bisect(near, source.number, key=lambda each: each[0]) :]
+        if len(later) > _MOST_CHANGES:  # Little of it can still be true, and following them all would take long.
+            later = [(number, ref, Change(change.subject, is_whole=True)) for number, ref, change in later[-1:]]
+        for _, ref, change in later:
+            if is_same(change.subject, source.subject):
                 source = _after(source, ref, change)
         yield source
 

@@ -13,9 +13,8 @@ _NEW_KEY = re.compile(r"new|replace(?:ment|$|_?(?:with|text|str))|after|updated|
 _WHOLE_KEY = re.compile(r"contents?|file_text|text|code|data", re.IGNORECASE)
 _WRITES = re.compile(r"write|create(?:_?file|$)|save", re.IGNORECASE)
 # The edits of Cline and Roo Code.
-_SEARCH_AND_REPLACE = re.compile(
-    r"^[-<]{3,9} SEARCH\n(?::start_line:.*\n-+\n)?(?s:(.*?)\n?^={3,9}\n(.*?)\n?)^[+>]{3,9} REPLACE", re.MULTILINE
-)
+_SEARCH = re.compile(r"^[-<]{3,9} SEARCH\n(?::start_line:.*\n-+\n)?", re.MULTILINE)
+_DIVIDER = re.compile(r"\n?^(?:={3,9}\n|[+>]{3,9} REPLACE)", re.MULTILINE)
 _PATCH_HEADER = re.compile(r"^(?:\*\*\* (Update|Add|Delete) File: |\+\+\+ b/)([^\t\r\n]{1,300}).*\n?", re.MULTILINE)
 _PATCH_END = re.compile(r"^(?:\*\*\* End|diff --git|--- a/)", re.MULTILINE)
 _HERE_DOCUMENT = re.compile(
@@ -47,7 +46,8 @@ def edits_in(call: Call, command: str, path: str) -> list[Edit]:
             (text for _, text in texts if text.startswith(("*** Begin Patch", "diff --git", "--- a/"))), ""
         )
         return list(_of_patch(text)) or list(_of_here_documents(command))
-    pairs = [pair for key, text in texts if key == "diff" for pair in _SEARCH_AND_REPLACE.findall(text)]
+    blocks = (_DIVIDER.split(block) for key, text in texts if key == "diff" for block in _SEARCH.split(text)[1:])
+    pairs = [(each[0], each[1]) for each in blocks if len(each) == 3]
     olds = [old for old, _ in pairs] or [text for key, text in texts if _OLD_KEY.match(key)]
     if news := [new for _, new in pairs] or [
         text for key, text in texts if _NEW_KEY.match(key) and "path" not in key.lower()
