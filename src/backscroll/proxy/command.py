@@ -9,7 +9,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NoReturn
 
 # A terminal sends these to the whole group, so the command has them already.
@@ -20,7 +20,7 @@ _TAKEN = _FROM_TERMINAL | {signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal
 class Command:
     """Make it before any thread starts, since a thread blocks only the signals that were blocked at its start."""
 
-    def __init__(self, arguments: Sequence[str]) -> None:
+    def __init__(self, arguments: list[str]) -> None:
         self._arguments = arguments
         signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop a signal that has no handler.
         self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_TAKEN, signal.SIGCHLD})
@@ -28,7 +28,7 @@ class Command:
     def run(self, environment: Mapping[str, str]) -> int:
         """The exit status, or minus the number of the signal that ended the command. OSError if it cannot start."""
         if early := signal.sigpending() & {signal.SIGINT, signal.SIGQUIT, signal.SIGTERM}:
-            return -min(early)
+            return -int(min(early))
         ignored_by_python = (signal.SIGPIPE, signal.SIGXFSZ)
         child = os.posix_spawnp(
             self._arguments[0], self._arguments, environment, setsigmask=self._mask, setsigdef=ignored_by_python
