@@ -309,10 +309,10 @@ def test_a_chain_of_responses_is_fitted_and_recalled_across_workers_and_forks(co
     link(workers[0], chain[1], "Start over.", stream)
     assert ("Read file 0." in provider.last_text, "Read file 1." in provider.last_text) == (True, False)
     assert (provider.invalid, provider.overflows, events.of("history.unmanaged")) == ([], 0, [])
-    assert len({event["conversation"] for event in events}) == 1 + (door == "wrap")
+    assert len({event["conversation"] for event in events}) == 2  # Without an id, a fork is a conversation.
 
 
-@pytest.mark.parametrize("door", ["wrap"])
+@doors
 def test_strangers_whose_chains_open_alike_part_and_can_be_deleted_apart(connect, store, events, door):
     provider, client = connect("responses", door)
     api, last, ids = client(), {}, {}

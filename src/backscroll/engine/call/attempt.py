@@ -22,7 +22,6 @@ from backscroll.errors import BackscrollError, InvalidRequestError, StoreError
 from backscroll.jsonio import Json
 from backscroll.log.ingest import Branching, Reading, add_reply
 from backscroll.log.log import Batch
-from backscroll.log.names import is_found_by_content
 from backscroll.log.own_tools import own_tools_in
 from backscroll.telemetry.events import warning
 from backscroll.wire.refusals import classify, rejection_status, status_of, words_of
@@ -95,11 +94,8 @@ class Attempt:
         def first(request: Request, end: int = 0, link: Link | None = None) -> "Attempt":
             offer = Offer.for_request(request, hints, has_owner=session.log.owner is not None)
             # Stubs name a handle only for history tools that run elsewhere.
-            handle, branching = hints.handle and bool(own_tools_in(request).offered_as(READ)), position.branching
-            if link and is_found_by_content(session.name) and branching is not Branching.NEVER:
-                # Strangers who open alike have their chains in one conversation, and a handle tells no branch.
-                handle, branching = False, Branching.STARTS_AFRESH
-            return cls(position, Call(request, replace(hints, handle=handle), branching, end=end), offer, link)
+            handle = hints.handle and bool(own_tools_in(request).offered_as(READ))
+            return cls(position, Call(request, replace(hints, handle=handle), position.branching, end=end), offer, link)
 
         if not isinstance(request, Request):
             forced = hints.wire or session.config.settings.wire
