@@ -99,7 +99,9 @@ class Scope:
             self._branches[listing.name] = None
             with self.reading(listing.name):
                 if self.home:
-                    branch: Branch = OutsideBranch(OutsideLog(self.store, listing.name, self._withheld).refresh())
+                    log = OutsideLog(self.store, listing.name, self._withheld)
+                    log.refresh()
+                    branch: Branch = OutsideBranch(log)
                 else:
                     branch = self._branch_of(Log(self.store, listing.name).refresh())
                 self._branches[listing.name] = branch if branch.log.secret == listing.secret else None
