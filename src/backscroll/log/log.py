@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 from cachetools import LRUCache
 
@@ -66,7 +66,7 @@ class Log(snapshot.Outline):
         self._decoded: LRUCache[int, Any] = LRUCache(_REMEMBERED)
         self._staged: Batch | None = None
 
-    def refresh(self) -> "Log":
+    def refresh(self) -> Self:
         """Catch up with other writers."""
         found = self.store.find(self.name)
         self.check_owner(found)
