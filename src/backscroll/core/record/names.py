@@ -12,13 +12,13 @@ from backscroll.core.text import inert, within
 _SUBJECT, _IN_RESULT = 4.0, 0.5
 _CROWD = 50  # One name among many is less likely to be the one that matters.
 _CARRIED = 0.6  # What a name keeps of its weight from one compaction to the next.
-_MOST_NAMES = 800
+_MOST_NAMES, _MOST_TURNS = 800, 400
 
 
 def weighed(before: Sequence[tuple[str, float]], turns: Sequence[Turn]) -> tuple[tuple[str, float], ...]:
     """The names that are worth most for their length, best first, each with its weight."""
     weights = collections.defaultdict[str, float](float, {name: weight * _CARRIED for name, weight in before})
-    for turn in turns:
+    for turn in turns[-_MOST_TURNS:]:
         for name in names_in(turn.said):
             weights[name] += turn.recency
         for source in turn.sources:

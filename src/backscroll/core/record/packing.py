@@ -1,5 +1,6 @@
 """The one packer: it ranks the candidates by worth, and a candidate loses worth as those before it say the same."""
 
+import functools
 import heapq
 import itertools
 from collections.abc import Iterable, Sequence
@@ -34,7 +35,7 @@ def ranked(
     """
     choices: list[Choice] = []
     taken, total = set[tuple[int, int]](), 0
-    by_place = [{each.at: each for each in source.candidates} for source in sources]
+    by_place = functools.cache(lambda index: {each.at: each for each in sources[index].candidates})
     places = (at if each.candidates[0].kind == "request" else -1 for at, each in enumerate(sources))
     requests = list(itertools.accumulate(places, max))
 
@@ -43,7 +44,7 @@ def ranked(
         chain = []
         while at >= 0 and (index, at) not in taken:
             taken.add((index, at))
-            chain.append(by_place[index][at])
+            chain.append(by_place(index)[at])
             at = chain[-1].under
         if chain and at < 0 and 0 <= requests[index] < index:
             take(requests[index], 0)
@@ -54,7 +55,7 @@ def ranked(
     told = _wording(words_of(visible))
     for index in whole:
         wording = _wording(words_of(" ".join([each.text for each in sources[index].candidates])))
-        for at in by_place[index] if len(wording - told) > _STALE * len(wording) else ():
+        for at in by_place(index) if len(wording - told) > _STALE * len(wording) else ():
             take(index, at)
         told |= wording
 
@@ -65,7 +66,7 @@ def ranked(
         _, order, best = heapq.heappop(queue)
         worth, index, (at, kind, text, _), words = best
         if kind == "found":  # Repeating the call's own words, as a site's menu does with its address, is nothing new.
-            asked = set(words_of(by_place[index][0].text))
+            asked = set(words_of(sources[index].candidates[0].text))
             words = [word for word in words if word not in asked]
         wording = _wording(words)
         is_bare = not at and sources[index].length > 1  # The head alone would not say how its call ended.
@@ -73,7 +74,7 @@ def ranked(
             continue
         worth *= min(1.0, novelty / _NEW)
         if at and (index, 0) not in taken:
-            worth *= len(text) / (len(text) + _HEAD_SHARE * (len(by_place[index][0].text) + _LINE_CHARS))
+            worth *= len(text) / (len(text) + _HEAD_SHARE * (len(sources[index].candidates[0].text) + _LINE_CHARS))
         if queue and worth < -queue[0][0] * _NEARLY:
             heapq.heappush(queue, (-worth, order, best))
         else:

@@ -11,7 +11,10 @@ _HEADING = (
     "What happened in m{}-m{}, oldest first, so a later line overrides an earlier one. Lesser steps are left out, and "
     '"…" marks a cut. A quoted line that had no indent has one space.'
 )
-_NEWER = " [see …] points to a later step on the same thing, which may have outdated this one."
+_NEWER = (
+    " [see …] points to a later step on the same thing, here or in the messages below. It may have outdated this one, "
+    "and small edits are already applied to the lines shown."
+)
 _BREAK = re.compile(r"[\r\x0b\x0c\x1c-\x1e\x85\u2028\u2029]")
 _MARGIN = re.compile(r"\n(?![ \t])")
 _LIKE_OURS = re.compile(r"\n(?=[^\w\n]{0,80}m\d+(?:\.\d+)? )")

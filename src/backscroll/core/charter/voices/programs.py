@@ -208,7 +208,16 @@ PROGRAMS = {
 
 def each(field: str) -> list[re.Pattern[str]]:
     """Every program's patterns for a field of `Program`."""
-    return [re.compile(each, re.DOTALL | re.MULTILINE) for one in PROGRAMS.values() for each in getattr(one, field)]
+    return [
+        re.compile(_words_first(each), re.DOTALL | re.MULTILINE)
+        for one in PROGRAMS.values()
+        for each in getattr(one, field)
+    ]
+
+
+def _words_first(pattern: str) -> str:
+    """The same pattern with its opening words before its `^`, which makes a search of a long result far quicker."""
+    return re.sub(r"^\^([\w<> -]{8,})(?![?*+{])", r"\1(?<=^\1)", pattern)
 
 
 def any_of(field: str, form: str = "{}", flags: int = 0) -> re.Pattern[str]:
