@@ -44,7 +44,7 @@ def test_keep(keep, rounds, open_chat):
 
 @pytest.mark.slow
 def test_the_ladder_stops_at_the_first_rung_that_is_enough(wire, open_chat, events):
-    agent = Agent(open_chat(window=64_000), wire, 64_000).work(5, h.filler(40_000))
+    agent = Agent(open_chat(window=64_000, policy=Policy(record_share=0.25)), wire, 64_000).work(5, h.filler(40_000))
     assert until_compacted(agent, events, result=h.filler(5_000))["layers"] == ["layer1"]
     assert len(agent.sent) >= len(agent.items) - 2
     assert 'more characters left out. To read the original, call history_read(ref="m3")' in agent.text

@@ -304,7 +304,7 @@ def test_system_notes_that_differ_in_their_time_leave_and_others_stay(open_chat)
         agent.work(1).items.append({"role": "system", "content": f"It is Friday, 2026-03-06 9:{minute:02} AM."})
     agent.send()
     assert all(text in agent.text for text in rules)
-    assert agent.text.count("It is Friday") <= agent.text.count("read_file") < 40
+    assert agent.text.count("It is Friday") <= sum(item["role"] == "tool" for item in agent.sent) + 1 < 40
 
 
 @pytest.mark.parametrize(
