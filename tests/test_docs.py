@@ -60,6 +60,7 @@ def test_the_readmes_wrapped_client_reads_back_its_history():
             return h.calls("chat", ("recall", "history_read", {"ref": "m1"}))
         return [h.reply("chat", f"Recalled: {last['content']}")]
 
+    Path("backscroll.toml").write_text("window = 8000")  # The tools join once something has left the request.
     with Server(window=128_000, script=script) as server:
         assert "Recalled: [history m1: user" in run(PAGES[0], server)
 

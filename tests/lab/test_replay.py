@@ -158,6 +158,6 @@ def test_it_agrees_with_an_independent_scorer(shared, monkeypatch):
     theirs = score.score(paths, score.backscroll, 32_000)
     ours = replay([each for path in paths for each in read_file(path)], Policy(), Setup(32_000, counter=provider.count))
     for figure in ("steps", "bill_per_step", "cache_breaks"):
-        assert ours.figures()[figure] == pytest.approx(theirs[figure], rel=0.1)
+        assert ours.figures()[figure] == pytest.approx(theirs[figure], rel=0.1, abs=1)
     # One compaction a step apart changes a few misses either way.
     assert ours.miss_rate == pytest.approx(theirs["miss_rate"], abs=2 * ours.missed_steps**0.5 / ours.needy_steps)

@@ -86,8 +86,8 @@ def test_no_entry_is_lost_or_doubled_and_every_request_is_as_on_sqlite(postgres_
         for number in range(CONVERSATIONS):
             branch, (_, items) = open_branch(shared, f"job-{number}"), fleet.history(number, STEPS - 1)
             kinds = Counter(record.kind for record in branch.log.records())
-            assert branch.history()[-len(items) :] == items
-            assert kinds["entry"] == len(items)
+            assert branch.history()[-len(items) - 1 : -1] == items  # The last reply follows them.
+            assert kinds["entry"] - sum(branch.log.tree.replies) == len(items)
             assert kinds["step"] >= STEPS
             assert kinds["usage"] >= STEPS
             assert branch.log.view(branch.log.step_at(branch.tip).view).compactions

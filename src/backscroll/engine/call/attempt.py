@@ -129,7 +129,9 @@ class Attempt:
             usage = usage._replace(shadow=True, request=usage.request if is_alike else 0)
         elif usage and self.is_retold:  # It does not measure the request that we counted.
             usage = usage._replace(request=0)
-        storing = functools.partial(self._add_reply, reply, measure) if reply and reply.items and measure.step else None
+        stored: list[int] = []
+        has_reply = reply and reply.items and measure.step
+        storing = functools.partial(self._add_reply, reply, measure, stored) if reply and has_reply else None
         try:
             if usage:
                 record_usage(session.journal, measure, usage, storing)
@@ -138,6 +140,9 @@ class Attempt:
             if storing:
                 with session.journal.lock:
                     session.memory.index_new_entries()
+                    # The next request will hold the reply, and must go out even if the store is down by then.
+                    with contextlib.suppress(StoreError):
+                        session.drafts.read(stored, session.config.count)
         except StoreError as error:  # The reply is paid for, and must reach the caller.
             session.journal.emit(warning("store.failed", f"the reply was not stored: {error}"))
         suspicion, self._suspicion = self._suspicion, None
@@ -148,7 +153,9 @@ class Attempt:
             message = f"{measure.model} refuses our tools in requests like this one, so it cannot look anything up"
             session.journal.report(measure.tip, warning("tools.refused", message))
 
-    def _add_reply(self, reply: Said, measure: Measure, batch: Batch) -> None:
+    def _add_reply(self, reply: Said, measure: Measure, numbers: list[int], batch: Batch) -> None:
+        """`numbers` is set to the reply's entries."""
+        numbers.clear()
         config, log = self.position.session.config, self.position.session.log
         if self.position.was_deleted(log) or not (outgoing := self._fitted.outgoing):
             return
@@ -156,7 +163,7 @@ class Attempt:
         with contextlib.suppress(InvalidRequestError):  # The caller hears of that if it sends the reply back.
             if not any(items.wire.parse(items.item(at), "the reply").parts for at in range(len(items.items))):
                 return
-            numbers = add_reply(items, measure.tip, log, batch, Reading(config.policy, config.count, config.redact))
+            numbers += add_reply(items, measure.tip, log, batch, Reading(config.policy, config.count, config.redact))
             if reply.id:
                 known, compactions = numbers[len(reply.items) - 1], outgoing.draft.view.compactions
                 link = Link(log.name, numbers[-1], reply.id, known, compactions)

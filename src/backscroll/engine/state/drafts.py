@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Sequence
 
 from backscroll.core.draft import Draft, Limits
-from backscroll.core.entries import Entry
+from backscroll.core.entries import Counter, Entry
 from backscroll.core.standing import as_standing
 from backscroll.core.view import Pinned, View
 from backscroll.log.log import Log
@@ -26,16 +26,21 @@ class Drafts:
         known = self._entries | {entry.number: entry for entry in new}
         for entry in new:
             entry.time = self._tree.times[entry.number]
-        missing = [number for number in (*_kept_of_folded(view), *in_view) if number not in known]
-        for entry in self._log.entries(missing, media=True):
-            entry.weigh(limits.count)
-            known[entry.number] = self._entries[entry.number] = entry
+        known |= self.read([each for each in (*_kept_of_folded(view), *in_view) if each not in known], limits.count)
         shown = [known[number] for number in (*_kept_of_folded(view), *in_view)]
         if apply_charges(shown, self._log.learned[model].charges, limits.room):
             self._last = None  # Its sizes no longer hold.
         standing = [as_standing(known[number]) for number in view.standing]
         entries = [known[number] for number in in_view]
         return Draft(limits, view, entries, standing, known.get(view.thinking_carried), pinned).after(self._last)
+
+    def read(self, numbers: Sequence[int], count: Counter) -> dict[int, Entry]:
+        """Fetch stored entries, and hold them for the next draft."""
+        entries = {entry.number: entry for entry in self._log.entries(numbers, media=True)}
+        for entry in entries.values():
+            entry.weigh(count)
+        self._entries |= entries
+        return entries
 
     def keep(self, draft: Draft, new: Sequence[Entry]) -> None:
         """Remember a draft once its step is stored. Until then, another writer could take the new entries' numbers."""
