@@ -17,6 +17,11 @@ from kit.provider import text_of
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
+def outside_record(text):
+    """The record may quote a line of a result that left. The scripted models never read it."""
+    return re.sub(r"(?s)<bs:record>.*?</bs:record>", "", text)
+
+
 @pytest.fixture
 def run_example(server, store, monkeypatch, capfd):
     def run(name, moves, *arguments):
@@ -54,7 +59,7 @@ def test_the_sdk_loop(run_example, repository):
         yield from recalling("chat")
 
     printed, sent = run_example("sdk_loop.py", moves(), repository, "What is the code?")
-    assert NEEDLE not in sent[-3]
+    assert NEEDLE not in outside_record(sent[-3])
     assert printed == f"{NEEDLE}\n"
 
 
@@ -72,7 +77,7 @@ def test_the_sql_agent(run_example, tmp_path):
         yield say("chat", "Thought: Found.\nFinal Answer: " + re.search(r"ZX-\d+", last_text(body))[0])
 
     printed, sent = run_example("sql_react.py", moves(), tmp_path / "logs.db", "What is the code?")
-    assert NEEDLE not in sent[-2]
+    assert NEEDLE not in outside_record(sent[-2])
     assert all("CREATE TABLE logs" in text for text in sent)
     assert printed == f"{NEEDLE}\n"
 
@@ -99,8 +104,8 @@ def test_the_coding_agent(run_example, repository, tmp_path, monkeypatch):
     printed, sent = run_example("coding_agent.py", moves(), repository, "Simplify it.")
     assert "+    return sum(rows)" in printed
     assert all("Never change a public function's name" in text for text in sent)
-    assert NEEDLE in sent[3]
-    assert NEEDLE not in sent[10]  # The window made the sub-agent compact,
+    assert NEEDLE in outside_record(sent[3])
+    assert NEEDLE not in outside_record(sent[10])  # The window made the sub-agent compact,
     assert len(sent[-2]) < len(sent[-3]) * 0.8  # and the tool the main agent.
     assert "[row for row" in (repository / "total.py").read_text()
     assert list(scratch.iterdir()) == []

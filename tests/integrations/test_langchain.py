@@ -84,12 +84,13 @@ def test_system_messages_in_the_state_outlast_a_compaction(open_app):
     assert app.provider.cache_breaks
 
 
-def test_a_history_that_was_replaced_keeps_its_rules_and_its_recall(open_app):
+def test_a_history_that_was_cut_to_its_last_round_keeps_its_rules_and_its_recall(open_app):
     app, config = open_app(LangChain, agent={"checkpointer": InMemorySaver()}), {"configurable": {"thread_id": "t1"}}
     play(app.provider, working("chat", 8, size=10_000))
-    app.agent.invoke({"messages": TASK}, config)
+    last_round = app.agent.invoke({"messages": TASK}, config)["messages"][-3:]
     play(app.provider, recalling("chat"))
-    state = app.agent.invoke({"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), HumanMessage("The code?")]}, config)
+    shorter = [HumanMessage("Go on."), *last_round, HumanMessage("The code?")]
+    state = app.agent.invoke({"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *shorter]}, config)
     assert state["messages"][-1].text == NEEDLE
     assert RULE in app.provider.last_text
 

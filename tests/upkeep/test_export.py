@@ -42,7 +42,9 @@ def test_a_whole_conversation_goes_to_postgres_and_back_and_carries_on_alike(wir
     assert {"summary", "board", "view", "usage"} <= {record.kind for record in original.records}
 
     Path("piped.json").write_text((shown := cli("export", "job", "--store", store)).out)
-    assert json.dumps(shown.json["history"]) == json.dumps(history)
+    *sent, reply = shown.json["history"]
+    assert json.dumps(sent) == json.dumps(history)
+    assert (reply["role"], "ok" in rules.text_of(reply).splitlines()) == ("assistant", True)
     assert "\x1b" not in shown.out
     cli("import", "piped.json", "--store", postgres_url)
     cli("export", "--all", "--output", "all.json", "--store", postgres_url)
@@ -71,7 +73,7 @@ def test_through_a_pipe_under_another_id_with_a_new_secret(store):
 
 
 def test_the_readable_history_alone_and_the_secret_never(store):
-    history = run(store, "job").request["messages"]
+    history = [*run(store, "job").request["messages"], h.reply("chat", "ok")]
     for shown in (
         cli("export", "job", "--history", "--store", store),
         cli("export", "job", "--store", store, terminal=True),

@@ -36,9 +36,10 @@ def test_one_task_then_hundreds_of_rounds_is_cut_between_whole_rounds(wire, open
 def test_repeated_and_odd_ids_pair_within_the_round(wire, call_id, open_chat, tmp_path):
     agent = Agent(open_chat(files=tmp_path / "steps"), wire)
     for number in range(40):
-        agent.items += h.calls(wire, (call_id, "run", {"n": number}))
-        agent.items += h.results(wire, (call_id, f"unique_{number}_result\n{h.filler(2_000, number)}"))
+        turn = h.calls(wire, (call_id, "run", {"n": number}))
+        agent.provider.script = lambda _, turn=turn: turn
         agent.send()
+        agent.items += turn + h.results(wire, (call_id, f"unique_{number}_result\n{h.filler(2_000, number)}"))
     for number in (0, 1):
         assert f"unique_{number}_result" in agent.chat.run_tool("history_read", {"ref": f"m{3 + 2 * number}"})
     names = sorted(path.name for path in (tmp_path / "steps" / "test").glob("*.json"))
@@ -182,7 +183,7 @@ def test_thinking_that_the_provider_calls_bound_is_stripped_once(open_chat, even
 @h.in_several_formats
 def test_old_huge_arguments_stay_valid_json_with_their_paths(wire, open_chat, events):
     path = "/very/long/" + "folder/" * 30 + "notes.md"
-    agent = Agent(open_chat(), wire)
+    agent = Agent(open_chat(policy={"record_share": 0.25}), wire)  # This leaves room for stubs to be enough.
     agent.work(1, "ok", {"target_path": path, "edits": [{"text": h.filler(15_000)}], "mode": 420}, "any_tool")
     agent.work(2, "ok", {"body": h.filler(20_000, 1)}).work(4, "ok")
     while not events.of("compaction.after"):
@@ -276,5 +277,5 @@ def test_text_react_observations_are_results_not_the_users_words(label, test, op
     charter = agent.sent[1]["content"].partition("\n<bs:record")[0]
     assert label not in charter
     assert "Count the orders." in charter
-    assert " sql_query SELECT 3" in agent.text or " sql_query SELECT 4" in agent.text
+    assert " sql_query(SELECT 3)" in agent.text or " sql_query(SELECT 4)" in agent.text
     assert agent.sent[-1]["content"].startswith(f"{label} [backscroll:")
