@@ -135,7 +135,7 @@ def test_fifty_compactions_stay_bounded_with_every_entry_under_a_reference(open_
     after = [event["tokens_after"] for event in events.of("compaction.after")]
     assert max(after[25:]) < max(after[:10]) * 1.15
     folded = events.of("compaction.after")[-1]["leaving"][-1]
-    assert f"m1-{folded} have left the request" in agent.text
+    assert f"What happened in m1-{folded}," in agent.text
     assert re.search(r"Summaries up to s\d+ cover", agent.text)
     assert "Faithful account." in agent.chat.run_tool("history_read", {"ref": "s1"})
 
