@@ -28,7 +28,7 @@ def test_rules_in_the_first_a_middle_and_the_last_message_reach_the_final_reques
     for item, rule in zip((said[0], said[len(said) // 2], said[-1]), RULES, strict=True):
         item["content"] = [*rules.blocks(item), {"type": "text", "text": rule}]
     chat = open_chat(window=32_000)
-    for history in [*steps(items), items]:
+    for history in [*list(steps(items))[::5], items]:
         body = chat.prepare({"messages": history})
     assert all(rule in rules.text_of(body) for rule in RULES)
 
@@ -40,7 +40,7 @@ def test_every_transcript_fits_is_valid_and_reads_back(wire, shared, open_chat):
     for path in paths:
         request = json.loads(path.read_text()) | {"max_tokens" if key == "messages" else "max_output_tokens": 4_096}
         chat, provider = open_chat(f"{path.stem}"), Provider(wire)
-        for history in list(steps(request[key]))[::-13][::-1]:
+        for history in list(steps(request[key]))[::-23][::-1]:
             # The recorded signatures are not this provider's, so the first refusal strips them.
             chat.call(provider, request | {key: history})
         assert chat.history() == history

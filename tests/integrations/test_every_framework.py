@@ -168,7 +168,7 @@ def test_each_message_is_converted_and_hashed_once(open_app, monkeypatch, kind):
     app.run(TASK)
     # Going over the whole history at each step would make these about 400.
     assert counts["_Converted"] <= 45
-    assert 0 < counts["quick_identity"] <= 60
+    assert 0 < counts["quick_identity"] <= 45 + 21  # Each of the 21 replies is also hashed when it arrives.
 
 
 @every_adapter

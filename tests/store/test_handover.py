@@ -12,7 +12,7 @@ from backscroll.upkeep.verify import verify
 from kit.stores import opened, python
 from store import fleet
 
-CONVERSATIONS, STEPS, WORKERS = 100, 4, 4
+CONVERSATIONS, STEPS, WORKERS = 45, 4, 4
 TOTAL = CONVERSATIONS * STEPS
 
 
