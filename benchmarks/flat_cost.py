@@ -68,10 +68,11 @@ def steps_of(store: Path) -> Generator[float, None, None]:
     with Conversation(
         "run", store=store, window=WINDOW, on_event=lambda e: used.append(e.get("used", used[-1]))
     ) as chat:
+        tools = {"tools": chat.tools()}  # Deep Agents too can read a large result back, and so sends only a preview.
         for items in rounds():
             messages += items
             started = time.process_time()
-            chat.call(lambda _: {"usage": {"prompt_tokens": used[-1]}}, request(messages))
+            chat.call(lambda _: {"usage": {"prompt_tokens": used[-1]}}, request(messages) | tools)
             yield time.process_time() - started
 
 
@@ -186,7 +187,7 @@ from backscroll import Conversation
 from flat_cost import WINDOW, request
 started = time.process_time()
 chat = Conversation("run", store=sys.argv[1], window=WINDOW)
-chat.prepare(request([*chat.history(), {"role": "user", "content": "Go on."}]))
+chat.prepare(request([*chat.history(), {"role": "user", "content": "Go on."}]) | {"tools": chat.tools()})
 print(time.process_time() - started)
 """
 

@@ -1,6 +1,6 @@
 """Records what a release offers and what it stores. Run it once for each release, with that release's code:
 
-    PYTHONPATH=tests python tests/release/record.py tests/release/0.2.0
+    PYTHONPATH=tests python tests/release/record.py tests/release/VERSION
 
 It needs PostgreSQL's programs. Never record today's code over an older release's folder: a test that fails against one
 means that users' programs or stores would break.

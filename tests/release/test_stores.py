@@ -80,7 +80,9 @@ def test_what_it_stored_can_be_erased_with_its_copies(release, store, open_chat)
 
 
 def test_an_upgrade_is_told_once_and_shuts_the_old_release_out(release, postgres_url, caplog):
-    command = ["git", "-C", Path(__file__).parents[2], "archive", COMMITS.get(release.folder.name, "-"), "src"]
+    if release.folder.name not in COMMITS:
+        pytest.skip("its format is today's, so there is nothing to upgrade")
+    command = ["git", "-C", Path(__file__).parents[2], "archive", COMMITS[release.folder.name], "src"]
     if (archive := subprocess.run(command, capture_output=True)).returncode:
         pytest.skip("this checkout does not have that release's code")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:

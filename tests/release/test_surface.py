@@ -1,4 +1,4 @@
-"""A program written against the current release keeps working, but for what the changelog names."""
+"""A program written against a release keeps working, but for what the changelog names."""
 
 import json
 import lzma
@@ -9,16 +9,17 @@ import pytest
 
 from release import surface
 
-CURRENT = max(path.parent for path in Path(__file__).parent.glob("*/surface.json"))
+SURFACES = sorted(Path(__file__).parent.glob("*/surface.json"))
 # What was removed on purpose, by the name that the changelog gives it.
 REMOVED = ("ledger_share", "working_set_share", "story")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("part", surface.PARTS)
-def test_what_the_release_offered_is_still_there(part, store):
-    Path(store).write_bytes(lzma.decompress((CURRENT / "store.db.xz").read_bytes()))
-    broken = surface.broken(json.loads((CURRENT / "surface.json").read_text())[part.__name__], part(store))
+@pytest.mark.parametrize("recorded", SURFACES, ids=lambda path: path.parent.name)
+def test_what_a_release_offered_is_still_there(recorded, part, store):
+    Path(store).write_bytes(lzma.decompress(recorded.with_name("store.db.xz").read_bytes()))
+    broken = surface.broken(json.loads(recorded.read_text())[part.__name__], part(store))
     # The dashboard's own pages are the only callers of /api.
     assert [fact for fact in broken if not re.search(rf"^/api/|\b({'|'.join(REMOVED)})\b", fact)] == []
 
