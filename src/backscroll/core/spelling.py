@@ -17,7 +17,7 @@ _IGNORED = re.compile(
 )
 _PLAIN = str.maketrans("øłđı’", "oldi'")  # Unicode does not decompose these.
 _JSON_START = re.compile(r'\s*["\[]\s*["\[{\\]|\s*"|.{0,200}?\{\s*"', re.DOTALL)
-_CODES = r"(?:\\{1,2}u[0-9a-fA-F]{4})+"  # JSON inside JSON doubles the backslash.
+_CODES = r"\\\\?u[0-9a-fA-F]{4}(?:\\\\?u[0-9a-fA-F]{4})*"  # JSON inside JSON doubles the backslash.
 _CODE_ESCAPE, _ANY_ESCAPE = re.compile(_CODES), re.compile(rf'{_CODES}|\\["\\/nrt]')
 
 
@@ -59,6 +59,11 @@ def fold(text: str) -> str:
 def unescaped(text: str) -> Rewritten:
     r"""With the characters that JSON's escapes stand for. Outside JSON, \n may be part of a path or of code."""
     return Rewritten(text, _ANY_ESCAPE if _JSON_START.match(text) else _CODE_ESCAPE, _decode)
+
+
+def without_codes(text: str) -> str:
+    r"""Decodes only escapes such as \u00e9. That is enough to find words, and far quicker on text with many lines."""
+    return Rewritten(text, _CODE_ESCAPE, _decode).text
 
 
 def _fold_run(run: str) -> str:

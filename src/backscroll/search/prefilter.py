@@ -2,7 +2,7 @@
 
 import re
 
-from backscroll.core.spelling import fold, unescaped
+from backscroll.core.spelling import fold, unescaped, without_codes
 
 _MOST_WORDS = 4
 _PLAIN = re.compile(r"[\w.=()-]+")  # What no writer of JSON escapes, except by its code.
@@ -34,7 +34,7 @@ def for_regex(pattern: str) -> Sieve:
 def may_match(data: bytes, sieve: Sieve) -> bool:
     plain = data.lower()
     if not data.isascii() or b"\\u" in data:
-        plain += fold(unescaped(data.decode(errors="replace")).text).encode()
+        plain += fold(without_codes(data.decode(errors="replace"))).encode()
     return any(all(word in plain for word in words) for words in sieve)
 
 
