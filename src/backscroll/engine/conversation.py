@@ -56,11 +56,12 @@ class Conversation:
         wire: The requests' format. It is detected unless you set it.
         counter: A function from text to tokens, or "tiktoken". The default is an estimate that needs no download.
         files: A folder or `Files`. What leaves the request is also written there, for agents with file tools.
-        redact: A function from text to text, which runs before anything is stored.
+        redact: "secrets", or a function from text to text. It runs before anything is stored.
+        timezone: The zone in which days are told and searched, such as "Asia/Kolkata". The default is UTC.
         temporary: Delete the conversation at `close`.
         settings: A settings file in place of backscroll.toml.
         owner: The user or project that it belongs to. It can then recall that owner's other conversations.
-        embedder: A function from texts to vectors, or an endpoint as a dict. It adds meaning to ranked search.
+        embedder: "local", a model's folder, a function from texts to vectors, or an endpoint. It searches by meaning.
         share_with_subagents: Only for adapters, which then give each sub-agent its `parent`.
         parent: The id of the conversation whose sub-agent this is. Its pins reach this one, and it can search this one.
 
